@@ -1,0 +1,18 @@
+//! What Rollgate stores: the custom resources, and the marks it puts on other objects.
+
+pub mod amount;
+pub mod crds;
+pub mod decision;
+pub mod hash;
+pub mod hold;
+pub mod json;
+pub mod kind;
+pub mod marks;
+pub mod meta;
+pub mod names;
+pub mod plan;
+pub mod revision;
+pub mod selector;
+pub mod span;
+pub mod status;
+pub mod validate;

@@ -1,0 +1,86 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use kube::CustomResourceExt;
+use serde_json::Value;
+
+use super::{
+    json::{Json, to_value},
+    kind::Kind,
+    plan::RolloutPlan,
+    revision::RolloutRevision,
+};
+
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+
+pub fn all() -> [Value; 3] {
+    let mut plan = to_value(&RolloutPlan::crd());
+    if let Some(schema) = plan.pointer_mut(SCHEMA) {
+        schema.discard(&["required"]);
+    }
+    let cluster_plan = cluster_scoped(plan.clone());
+    [plan, cluster_plan, to_value(&RolloutRevision::crd())].map(|mut crd| {
+        crd.put(&["metadata", "annotations", "helm.sh/resource-policy"], "keep");
+        if let Some(schema) = crd.pointer_mut(SCHEMA) {
+            simplify(schema);
+        }
+        crd
+    })
+}
+
+fn cluster_scoped(mut crd: Value) -> Value {
+    let kind = Kind::ClusterPlan;
+    crd.put(&["metadata", "name"], format!("{}.rollgate.dev", kind.plural()));
+    crd.put(&["spec", "scope"], "Cluster");
+    crd.put(&["spec", "names", "kind"], kind.name());
+    crd.put(&["spec", "names", "plural"], kind.plural());
+    crd.put(&["spec", "names", "singular"], kind.name().to_lowercase());
+    if let Some(schema) = crd.pointer_mut(SCHEMA) {
+        schema.put(&["title"], kind.name());
+        schema.put(&["description"], "A plan for any workload or Namespace that names it in the label rollgate.dev/plan.");
+    }
+    crd
+}
+
+/// Drops what the generator adds and the API server has no use for.
+///
+/// A nullable gate would store `confirmRollout:` as null; without it the field is simply absent.
+fn simplify(schema: &mut Value) {
+    schema.discard(&["nullable"]);
+    if schema["format"] == "uint32" {
+        schema.put(&["format"], "int64");
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(items) = schema.get_mut("items") {
+        simplify(items);
+    }
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.values_mut().for_each(simplify);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn undescribed(schema: &Value, path: &str) -> Vec<String> {
+        let fields = schema["properties"].as_object().or(schema["items"]["properties"].as_object());
+        let mut missing = Vec::new();
+        for (name, field) in fields.into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            missing.extend(undescribed(field, &path));
+            missing.extend(field["description"].text().is_empty().then_some(path));
+        }
+        missing
+    }
+
+    #[test]
+    fn every_field_has_a_description() {
+        for crd in all() {
+            let schema = crd.pointer(SCHEMA).unwrap();
+            assert!(schema["properties"]["spec"]["properties"].is_object());
+            assert_eq!(undescribed(schema, ""), Vec::<String>::new());
+        }
+    }
+}

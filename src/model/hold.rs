@@ -1,0 +1,74 @@
+//! The mark on a held workload. It is stored atomically with the update that it holds.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{json::Json, marks::HOLD};
+
+/// Starts the message of the Deployment condition that reports a rejection.
+pub const REJECTION_PREFIX: &str = "Rollgate rejected ";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Hold {
+    /// Hash of the template that is allowed to run.
+    pub stable: String,
+    /// Hash of the template as admission last saw it.
+    pub pending: String,
+    pub requested_by: String,
+    pub requested_at: Timestamp,
+    /// The user's own `spec.paused`.
+    #[serde(skip_serializing_if = "is_false")]
+    pub owner_paused: bool,
+    /// The user's own `revisionHistoryLimit` is 0.
+    #[serde(skip_serializing_if = "is_false")]
+    pub keeps_no_history: bool,
+    /// The stored template may run. Only the worker sets this, and a new template clears it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub released: bool,
+    /// `stable` was moved back once, because an interrupted roll had stalled.
+    #[serde(skip_serializing_if = "is_false")]
+    pub fell_back: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejection>,
+    /// The wish to ship the stored template without the gate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bypass: Option<Exemption>,
+    /// A use of the verb `bypass` that the worker has yet to report as an Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<Exemption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub revision: u32,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exemption {
+    pub by: String,
+    pub at: Timestamp,
+    pub reason: String,
+}
+
+pub(super) fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Hold {
+    /// A mark that cannot be read still holds: damage must never ship a template.
+    pub fn read(workload: &Value) -> Option<Self> {
+        workload.annotation(HOLD).map(|text| serde_json::from_str(text).unwrap_or_default())
+    }
+
+    /// The value of the label [`HELD`](super::marks::HELD).
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self { released: true, .. } => "released",
+            Self { rejected: Some(_), .. } => "rejected",
+            _ => "waiting",
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The labels and annotations that Rollgate reads and writes, and the intents that they carry.
+//!
+//! The worker writes an intent. Admission derives its effect on the spec, on every update.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::Json;
+
+/// The user's label, on a workload or a Namespace, that names a plan.
+pub const PLAN: &str = "rollgate.dev/plan";
+/// The user's annotation that names a release, such as a commit.
+pub const RELEASE: &str = "rollgate.dev/release";
+/// The user's annotation that skips the gate, with a reason.
+pub const BYPASS: &str = "rollgate.dev/bypass";
+
+/// Label on a held workload. Its value tells admission policies the state of the hold.
+pub const HELD: &str = "rollgate.dev/held";
+/// Annotation with the [`Hold`](super::hold::Hold).
+pub const HOLD: &str = "rollgate.dev/hold";
+/// Label on every other object that carries an intent, so that one selector finds them.
+pub const MANAGED: &str = "rollgate.dev/managed";
+/// Label with the [workload's id](super::names::workload_id).
+pub const WORKLOAD: &str = "rollgate.dev/workload";
+/// Annotation with a [`Pin`].
+pub const PIN: &str = "rollgate.dev/pin";
+/// Annotation on a Service that Rollgate created. Its value is the workload's name.
+pub const CANARY_OF: &str = "rollgate.dev/canary-of";
+/// Annotation with a [`Size`].
+pub const SIZE: &str = "rollgate.dev/size";
+/// Prefix of a label, and of an annotation with a [`Split`]. The workload's id follows it.
+pub const SPLIT: &str = "split.rollgate.dev/";
+/// Annotation with a route's rules as the user applied them.
+pub const ORIGINAL: &str = "rollgate.dev/original";
+/// Annotation with the field managers of a field that admission rewrites.
+pub const OWNERS: &str = "rollgate.dev/owners";
+/// Annotation on a Namespace that records who last removed or changed its plan.
+pub const PLAN_CHANGE: &str = "rollgate.dev/plan-change";
+
+pub const POD_HASH: &str = "pod-template-hash";
+
+/// The field manager of the server's writes.
+pub const MANAGER: &str = "rollgate";
+/// With this field manager, a caller who may `bypass` is not sent to the webhook.
+pub const RELEASE_MANAGER: &str = "rollgate-release";
+
+/// Whether a label or annotation is one that only Rollgate may write.
+pub fn is_mark(key: &str) -> bool {
+    [HELD, HOLD, MANAGED, WORKLOAD, PIN, CANARY_OF, SIZE, ORIGINAL, OWNERS].contains(&key) || key.starts_with(SPLIT)
+}
+
+/// Replaces the marks on `object` with those on `source`.
+pub fn copy(source: &Value, object: &mut Value) {
+    for key in keys(object, "labels").into_iter().chain(keys(source, "labels")) {
+        object.set_label(&key, source.label(&key));
+    }
+    for key in keys(object, "annotations").into_iter().chain(keys(source, "annotations")) {
+        object.set_annotation(&key, source.annotation(&key));
+    }
+}
+
+pub fn strip(object: &mut Value) {
+    copy(&Value::Null, object);
+}
+
+fn keys(object: &Value, map: &str) -> Vec<String> {
+    let entries = object["metadata"][map].as_object().into_iter().flatten();
+    entries.map(|(key, _)| key).filter(|key| is_mark(key)).cloned().collect()
+}
+
+/// Narrows a Service to the stable pods.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    pub workload: String,
+    /// Absent during a promotion, when the Service selects all pods but its endpoints are still watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_hash: Option<String>,
+}
+
+/// Fixes a ReplicaSet's size, whatever the Deployment controller asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub workload: String,
+    pub replicas: u32,
+}
+
+/// Sends a share of a Service's traffic on a route to its canary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Split {
+    pub workload: String,
+    pub service: String,
+    pub canary_service: String,
+    pub weight: u32,
+}
+
+pub fn splits(route: &Value) -> Vec<Split> {
+    let keys = keys(route, "annotations");
+    keys.iter().filter(|key| key.starts_with(SPLIT)).filter_map(|key| route.mark(key)).collect()
+}
+
+/// The Deployments that have an intent on a Service, a route or a ReplicaSet.
+pub fn workloads(object: &Value) -> Vec<String> {
+    let mut names: Vec<String> = splits(object).into_iter().map(|split| split.workload).collect();
+    names.extend(object.mark(PIN).map(|pin: Pin| pin.workload));
+    names.extend(object.mark(SIZE).map(|size: Size| size.workload));
+    names.extend(object.annotation(CANARY_OF).map(str::to_owned));
+    names
+}

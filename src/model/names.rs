@@ -1,0 +1,84 @@
+//! Names of the objects that Rollgate creates. All are deterministic, so a repeated write collides.
+
+use super::hash::text_hash;
+
+const LABEL_LIMIT: usize = 63;
+const NAME_LIMIT: usize = 253;
+
+/// `stem` followed by `suffix`. A stem that does not fit is cut, and a hash keeps it distinct.
+fn fit(stem: &str, suffix: &str, limit: usize) -> String {
+    if stem.len() + suffix.len() <= limit {
+        return format!("{stem}{suffix}");
+    }
+    let hash = text_hash(stem, 10);
+    let kept: String = stem.chars().take(limit - suffix.len() - hash.len() - 1).collect();
+    format!("{}-{hash}{suffix}", kept.trim_end_matches(['-', '.']))
+}
+
+/// Identifies a Deployment in a label's value or key.
+pub fn workload_id(deployment: &str) -> String {
+    fit(&format!("deployment.{deployment}"), "", LABEL_LIMIT)
+}
+
+pub fn revision(deployment: &str, number: u32) -> String {
+    fit(deployment, &format!("-{number}"), NAME_LIMIT)
+}
+
+/// Taken from the revision's uid, so that no attempt ever meets an earlier attempt's pods.
+pub fn canary_pod_hash(revision_uid: &str) -> String {
+    text_hash(revision_uid, 10)
+}
+
+pub fn replica_set(deployment: &str, pod_hash: &str) -> String {
+    fit(deployment, &format!("-{pod_hash}"), NAME_LIMIT)
+}
+
+pub fn canary_service(service: &str) -> String {
+    fit(service, "-canary", LABEL_LIMIT)
+}
+
+/// Whether `name` can name an object, which also makes it safe in a URL path or a selector.
+pub fn is_object_name(name: &str) -> bool {
+    name.len() <= NAME_LIMIT && name.split('.').all(is_word)
+}
+
+pub fn is_service_name(name: &str) -> bool {
+    name.len() <= LABEL_LIMIT && is_word(name)
+}
+
+fn is_word(word: &str) -> bool {
+    !word.is_empty()
+        && !word.starts_with('-')
+        && !word.ends_with('-')
+        && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_stay_readable() {
+        assert_eq!(workload_id("web"), "deployment.web");
+        assert_eq!(revision("web", 12), "web-12");
+        assert_eq!(canary_service("web"), "web-canary");
+    }
+
+    #[test]
+    fn long_names_fit_and_stay_distinct() {
+        let (one, two) = ("a.".repeat(126) + "x", "a.".repeat(126) + "y");
+        assert_ne!(workload_id(&one), workload_id(&two));
+        assert_ne!(revision(&one, 1), revision(&two, 1));
+        assert!(workload_id(&one).len() <= 63 && is_object_name(&workload_id(&one)));
+        assert!(is_object_name(&revision(&one, u32::MAX)));
+        assert!(is_object_name(&replica_set(&one, "0123456789")));
+        assert!(is_service_name(&canary_service(&"s".repeat(63))));
+    }
+
+    #[test]
+    fn a_path_is_not_a_name() {
+        for name in ["", "..", "a/b", "a?b", "a,b=c", "A"] {
+            assert!(!is_object_name(name), "{name}");
+        }
+    }
+}

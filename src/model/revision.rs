@@ -1,0 +1,145 @@
+//! RolloutRevision. Doc comments here are what `kubectl explain` prints.
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    decision::{Action, Decision},
+    meta::Meta,
+    plan::Gate,
+    status::{Phase, RevisionStatus},
+};
+
+/// The field selector for revisions that have not ended. It includes those with no status yet.
+pub const UNFINISHED: &str =
+    "status.phase!=Succeeded,status.phase!=Failed,status.phase!=Superseded,status.phase!=Cancelled";
+
+/// What is being rolled out, and what people decided about it. Only decisions can be added.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "rollgate.dev",
+    version = "v1",
+    kind = "RolloutRevision",
+    namespaced,
+    status = "RevisionStatus",
+    category = "rollgate",
+    shortname = "rrev",
+    doc = "One attempt to roll out a pod template. Rollgate creates it when it holds a change.",
+    selectable = ".status.phase",
+    selectable = ".status.waitingFor",
+    selectable = ".spec.workload.name",
+    printcolumn = r#"{"name":"Workload","type":"string","jsonPath":".spec.workload.name"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Step","type":"integer","jsonPath":".status.step"}"#,
+    printcolumn = r#"{"name":"Weight","type":"integer","jsonPath":".status.weight"}"#,
+    printcolumn = r#"{"name":"Waiting-For","type":"string","jsonPath":".status.waitingFor"}"#,
+    printcolumn = r#"{"name":"Requested-By","type":"string","jsonPath":".spec.requestedBy"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#,
+    printcolumn = r#"{"name":"Images","type":"string","priority":1,"jsonPath":".spec.template.spec.containers[*].image"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionSpec {
+    /// The workload, in the same namespace.
+    pub workload: WorkloadRef,
+    /// Counts the workload's attempts. Numbers only rise.
+    pub number: u32,
+    /// The hash of the pod template.
+    pub hash: String,
+    /// The pod template, exactly as it was stored.
+    #[schemars(schema_with = "raw_object")]
+    pub template: Value,
+    /// The template that was stable when this attempt began.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    #[schemars(schema_with = "raw_object")]
+    pub stable_template: Value,
+    /// The user who applied the change.
+    pub requested_by: String,
+    /// The workload's annotation rollgate.dev/release when this attempt began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// Why this attempt skips the steps: it is a Restart, or a Return to a recent stable template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fast_track: Option<Shortcut>,
+    /// Approvals and other decisions, oldest first. Append one to decide; Rollgate checks and signs it.
+    #[serde(default)]
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadRef {
+    /// The workload's kind.
+    pub kind: String,
+    /// The workload's name.
+    pub name: String,
+    /// Tells the workload from a later one of the same name.
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Shortcut {
+    Restart,
+    Return,
+}
+
+fn raw_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// A stored revision.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub meta: Meta,
+    pub spec: RevisionSpec,
+    /// The default until the worker has written one.
+    pub status: RevisionStatus,
+}
+
+impl Revision {
+    pub fn read(object: &Value) -> Result<Self, serde_json::Error> {
+        Ok(Self {
+            meta: Meta::read(object),
+            spec: RevisionSpec::deserialize(&object["spec"])?,
+            status: Option::deserialize(&object["status"])?.unwrap_or_default(),
+        })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.status.phase.is_final()
+    }
+
+    /// Whether a `retry` or `bypass` asks for another attempt at this failed revision's template.
+    pub fn revival(&self) -> Option<&Decision> {
+        let since = self.spec.decisions.iter().skip(self.status.decisions_at_end? as usize);
+        let wishes = since.filter(|decision| matches!(decision.action, Action::Retry | Action::Bypass));
+        wishes.max_by_key(|decision| decision.action == Action::Bypass).filter(|_| self.status.phase == Phase::Failed)
+    }
+
+    pub fn decision(&self, action: Action) -> Option<&Decision> {
+        self.spec.decisions.iter().find(|decision| decision.action == action)
+    }
+
+    /// The `pause` that no `resume` has followed.
+    pub fn pause(&self) -> Option<&Decision> {
+        self.last_pause_or_resume().filter(|decision| decision.action == Action::Pause)
+    }
+
+    pub(super) fn last_pause_or_resume(&self) -> Option<&Decision> {
+        self.spec.decisions.iter().rfind(|decision| matches!(decision.action, Action::Pause | Action::Resume))
+    }
+
+    /// The people whose approvals, from decision `first` on, count for a gate.
+    pub fn approvers(&self, gate: &Gate, action: Action, first: u32) -> Vec<&str> {
+        let mut people: Vec<&str> = Vec::new();
+        for decision in self.spec.decisions.iter().skip(first as usize) {
+            let eligible = gate.admits_groups(&decision.groups)
+                && (gate.allows_self_approval() || decision.by != self.spec.requested_by);
+            if decision.action == action && eligible && !people.contains(&decision.by.as_str()) {
+                people.push(&decision.by);
+            }
+        }
+        people
+    }
+}

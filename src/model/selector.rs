@@ -1,0 +1,86 @@
+//! Label selectors.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Deserialize;
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Selector {
+    pub match_labels: Labels,
+    pub match_expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Expression {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    pub fn of(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
+    }
+
+    pub fn label(key: &str, value: &str) -> Self {
+        Self::of(Labels::from([(key.to_owned(), value.to_owned())]))
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|expression| {
+                let value = labels.get(&expression.key);
+                let listed = value.is_some_and(|value| expression.values.contains(value));
+                match expression.operator {
+                    Operator::In => listed,
+                    Operator::NotIn => !listed,
+                    Operator::Exists => value.is_some(),
+                    Operator::DoesNotExist => value.is_none(),
+                }
+            })
+    }
+}
+
+/// The form that the API server takes as `labelSelector`.
+impl fmt::Display for Selector {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(|Expression { key, operator, values }| match operator {
+            Operator::In => format!("{key} in ({})", values.join(",")),
+            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{key}"),
+        });
+        out.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn expressions_match_and_print() {
+        let selector = Selector::deserialize(json!({"matchLabels": {"app": "web"}, "matchExpressions": [
+            {"key": "tier", "operator": "NotIn", "values": ["a", "b"]}, {"key": "old", "operator": "DoesNotExist"}]}))
+        .unwrap();
+        assert_eq!(selector.to_string(), "app=web,tier notin (a,b),!old");
+        let labels = |value| Labels::deserialize(value).unwrap();
+        assert!(selector.matches(&labels(json!({"app": "web"}))));
+        assert!(!selector.matches(&labels(json!({"app": "web", "tier": "b"}))));
+        assert!(!selector.matches(&labels(json!({"app": "web", "old": ""}))));
+    }
+}

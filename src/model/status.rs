@@ -1,0 +1,243 @@
+//! The status of a RolloutRevision: all that the worker remembers. `kubectl explain` prints these comments.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    decision::Action,
+    hold::is_false,
+    plan::{Gate, Plan},
+};
+
+/// Where the attempt stands, and why.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionStatus {
+    /// Pending, Progressing, Promoting or RollingBack; then, once clean-up is complete, Succeeded, Failed, Superseded or Cancelled.
+    pub phase: Phase,
+    /// The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<Action>,
+    /// The current step, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<u32>,
+    /// The percentage of traffic that the canary really has. It ends at 100 after a promotion, and otherwise at 0.
+    pub weight: u32,
+    /// What is happening, in a sentence.
+    pub message: String,
+    /// Ready, Progressing, Paused and Stalled.
+    pub conditions: Vec<Condition>,
+    /// The generation that this status answers. Each decision raises the generation.
+    pub observed_generation: u32,
+    /// The pods of the stable template.
+    pub stable: Side,
+    /// The pods of this revision's template.
+    pub canary: Side,
+    /// The plan that the revision runs under. It outlives the plan object, and keeps every gate that it once required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanCopy>,
+    /// The Service and routes that were found when the canary began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<TrafficTargets>,
+    /// The gate that the revision has reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<ReachedGate>,
+    /// The timers. A resume moves them forward by the length of the pause.
+    pub clock: Clock,
+    /// How the attempt will end, once that is decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// How many decisions there were when the attempt ended. A later retry or bypass starts a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decisions_at_end: Option<u32>,
+    /// The last 50 transitions, oldest first.
+    pub timeline: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Progressing,
+    Promoting,
+    RollingBack,
+    Succeeded,
+    Failed,
+    Superseded,
+    Cancelled,
+}
+
+impl Phase {
+    pub const UNFINISHED: [Self; 4] = [Self::Pending, Self::Progressing, Self::Promoting, Self::RollingBack];
+    pub const FINAL: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Superseded, Self::Cancelled];
+
+    pub fn is_final(self) -> bool {
+        Self::FINAL.contains(&self)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&format!("{self:?}"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Side {
+    /// The pods' pod-template-hash label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_hash: Option<String>,
+    /// How many pods are wanted.
+    pub replicas: u32,
+    /// How many have been ready for minReadySeconds.
+    pub available_replicas: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanCopy {
+    /// RolloutPlan or ClusterRolloutPlan.
+    pub kind: String,
+    /// The plan's name.
+    pub name: String,
+    /// The hash of the plan's spec when it was last read.
+    pub hash: String,
+    /// The plan as this revision follows it.
+    pub spec: Plan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TrafficTargets {
+    /// The user's Service. Absent when there is none, or when it also serves another workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
+    /// The Service that Rollgate created for the canary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary_service: Option<String>,
+    /// The HTTPRoutes that carry the weight. With none, traffic splits by pod count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub http_routes: Vec<String>,
+    /// Other Services that select the canary pods, and send them traffic whatever the weight. At most 10 are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_services: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReachedGate {
+    /// The decision that passes it.
+    pub action: Action,
+    /// When it was reached.
+    pub since: Timestamp,
+    /// The index in spec.decisions from which approvals count, so that none reaches a later gate.
+    pub first_decision: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Clock {
+    /// When this status was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
+    /// When the current step first had its pods and its weight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_reached_at: Option<Timestamp>,
+    /// The last progress, while the revision waits for the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// When the current pause began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_at: Option<Timestamp>,
+    /// When the canary's last requests will have drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drained_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    /// When the best count was first seen.
+    pub at: Timestamp,
+    /// The best count of pods so far. Only a higher one is progress.
+    pub best: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    /// The final phase.
+    pub phase: Phase,
+    /// The cause, in one word.
+    pub reason: String,
+    /// The cause, in a sentence.
+    pub message: String,
+    /// Whether this revision's template is the stable one from now on.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub becomes_stable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    /// When it happened.
+    pub at: Timestamp,
+    /// What happened, in one word. It is also the reason of the Kubernetes Event.
+    pub reason: String,
+    /// What happened, in a sentence.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The condition's name.
+    #[serde(rename = "type")]
+    pub name: String,
+    /// True or False.
+    pub status: String,
+    /// The cause, in one word.
+    pub reason: String,
+    /// The cause, in a sentence.
+    pub message: String,
+    /// When the status last changed.
+    pub last_transition_time: Timestamp,
+}
+
+impl Condition {
+    /// Keeps the transition time from `earlier` unless the status changes.
+    pub fn new(name: &str, holds: bool, reason: &str, message: &str, earlier: &[Self], now: Timestamp) -> Self {
+        let status = if holds { "True" } else { "False" };
+        let same = earlier.iter().find(|condition| condition.name == name && condition.status == status);
+        let whole_second = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        Self {
+            name: name.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            last_transition_time: same.map_or(whole_second, |condition| condition.last_transition_time),
+        }
+    }
+}
+
+impl RevisionStatus {
+    pub fn is_written(&self) -> bool {
+        self.clock.updated_at.is_some()
+    }
+
+    pub fn holds(&self, condition: &str) -> bool {
+        self.conditions.iter().any(|found| found.name == condition && found.status == "True")
+    }
+
+    /// The rules of the gate that `action` passes, at the current step.
+    pub fn gate_rules(&self, action: Action) -> Option<&Gate> {
+        let plan = &self.plan.as_ref()?.spec;
+        match action {
+            Action::ConfirmRollout => plan.rollout_gate(),
+            Action::ConfirmStep => plan.step(self.step?)?.gate.as_ref(),
+            Action::ConfirmPromotion => plan.promotion_gate(),
+            _ => None,
+        }
+    }
+}

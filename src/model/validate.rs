@@ -1,0 +1,168 @@
+//! Reads a plan, and says in the user's terms what is wrong with it.
+
+use serde_json::Value;
+
+use super::{
+    amount::Amount,
+    json::one_line,
+    names,
+    plan::{Gate, Plan, Traffic},
+    span::Span,
+};
+
+const MOST_STEPS: usize = 50;
+const MOST_ROUTES: usize = 20;
+const MOST_APPROVALS: u32 = 10;
+const MOST_GROUPS: usize = 20;
+const MOST_HISTORY: u32 = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.join("; "))]
+pub struct InvalidPlan(Vec<String>);
+
+/// Reads the `spec` of a RolloutPlan or a ClusterRolloutPlan.
+pub fn read_plan(spec: &Value) -> Result<Plan, InvalidPlan> {
+    if spec.is_null() {
+        return Ok(Plan::default());
+    }
+    let plan: Plan = serde_path_to_error::deserialize(spec).map_err(|error| {
+        let cause = error.inner().to_string().replace("expected u32", "write a whole number, 0 or more");
+        InvalidPlan(vec![format!("spec.{}: {}", error.path(), one_line(&cause, 200))])
+    })?;
+    let mut faults = Faults::default();
+    faults.plan(&plan);
+    faults.0.truncate(10);
+    if faults.0.is_empty() { Ok(plan) } else { Err(InvalidPlan(faults.0)) }
+}
+
+#[derive(Default)]
+struct Faults(Vec<String>);
+
+impl Faults {
+    fn require(&mut self, holds: bool, field: &str, remedy: &str) {
+        if !holds {
+            self.0.push(format!("spec.{field}: {remedy}"));
+        }
+    }
+
+    fn plan(&mut self, plan: &Plan) {
+        self.gate("gates.confirmRollout", plan.rollout_gate());
+        self.gate("gates.confirmPromotion", plan.promotion_gate());
+        if let Some(traffic) = &plan.traffic {
+            self.traffic(traffic);
+        }
+        self.steps(plan);
+        self.require(plan.deadline() >= Span::seconds(1), "progressDeadline", "use 1s or more");
+        let at_most = format!("use {MOST_HISTORY} or less");
+        self.require(plan.history_limit.unwrap_or(0) <= MOST_HISTORY, "historyLimit", &at_most);
+        self.require(
+            plan.fast_returns() <= plan.kept_revisions(),
+            "fastTrack.previous",
+            "only kept revisions are recognised; lower it, or raise historyLimit",
+        );
+    }
+
+    fn gate(&mut self, field: &str, gate: Option<&Gate>) {
+        let Some(gate) = gate else { return };
+        self.require(
+            (1..=MOST_APPROVALS).contains(&gate.needed()),
+            &format!("{field}.approvals"),
+            &format!("use 1 to {MOST_APPROVALS}, or remove the gate to leave it open"),
+        );
+        self.require(
+            gate.groups.len() <= MOST_GROUPS && gate.groups.iter().all(|group| (1..=253).contains(&group.len())),
+            &format!("{field}.groups"),
+            &format!("list at most {MOST_GROUPS} group names, of 1 to 253 characters"),
+        );
+        self.require(
+            gate.timeout != Some(Span::ZERO),
+            &format!("{field}.timeout"),
+            "0 would roll back at once; remove it to wait without limit",
+        );
+    }
+
+    fn traffic(&mut self, traffic: &Traffic) {
+        for (field, name) in [("service", &traffic.service), ("canaryService", &traffic.canary_service)] {
+            self.require(
+                name.as_deref().is_none_or(names::is_service_name),
+                &format!("traffic.{field}"),
+                "give a Service's name: up to 63 lower-case letters, digits and dashes",
+            );
+        }
+        if traffic.canary_service.is_some() {
+            let field = "traffic.canaryService";
+            self.require(traffic.canary_service != traffic.service, field, "use another name than traffic.service");
+            self.require(!traffic.routes.is_empty(), field, "it is only created for routes; add traffic.routes or remove it");
+        }
+        self.require(traffic.routes.len() <= MOST_ROUTES, "traffic.routes", &format!("list at most {MOST_ROUTES}"));
+        for (index, route) in traffic.routes.iter().enumerate() {
+            self.require(
+                route.name.as_deref().is_none_or(names::is_object_name),
+                &format!("traffic.routes[{index}].name"),
+                "give the name of a route in the workload's namespace, or leave it out",
+            );
+        }
+    }
+
+    fn steps(&mut self, plan: &Plan) {
+        self.require(plan.steps.len() <= MOST_STEPS, "steps", &format!("use at most {MOST_STEPS} steps"));
+        for (index, step) in (0..).zip(plan.steps.iter().take(MOST_STEPS)) {
+            let field = format!("steps[{index}]");
+            let (before, weight) = (plan.weight_at(index), plan.weight_at(index + 1));
+            if step.weight.is_some() {
+                let name = format!("{field}.weight");
+                self.require(weight <= 100, &name, &format!("{weight} is not a percentage; use 0 to 100"));
+                self.require(
+                    weight >= before || before > 100,
+                    &name,
+                    &format!("{weight} is below the previous step's {before}; put the steps in rising order"),
+                );
+            }
+            let name = format!("{field}.replicas");
+            match step.replicas {
+                Some(Amount::Percent(101..)) => self.require(false, &name, "use at most 100%"),
+                Some(Amount::Count(0) | Amount::Percent(0)) => {
+                    self.require(weight == 0, &name, "no pod would carry the weight; use 1 or more, or leave it out");
+                }
+                _ => {}
+            }
+            self.require(*step != Default::default(), &field, "it is empty; set weight, replicas, duration or gate");
+            self.gate(&format!("{field}.gate"), step.gate.as_ref());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn faults_name_the_field_and_the_remedy() {
+        let cases = [
+            (json!({"steps": [{"weight": 101}]}), "spec.steps[0].weight: 101 is not a percentage; use 0 to 100"),
+            (json!({"steps": [{"weight": -1}]}), "spec.steps[0].weight: invalid value: integer `-1`, write a whole"),
+            (json!({"steps": [{"weight": 50}, {"weight": 5}]}), "spec.steps[1].weight: 5 is below"),
+            (json!({"steps": [{"weight": 5, "replicas": 0}]}), "spec.steps[0].replicas: no pod would"),
+            (json!({"steps": [{"replicas": "two"}]}), "spec.steps[0].replicas: \"two\" is not an amount"),
+            (json!({"steps": [{"duration": 30}]}), "spec.steps[0].duration: \"30\" is not a duration"),
+            (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
+            (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
+            (json!({"traffic": {"routes": [{"kind": "Pigeon"}]}}), "spec.traffic.routes[0].kind: unknown variant"),
+            (json!({"traffic": {"service": "../x"}}), "spec.traffic.service: give a Service's name"),
+        ];
+        for (spec, start) in cases {
+            let message = read_plan(&spec).unwrap_err().to_string();
+            assert!(message.starts_with(start), "{message}");
+        }
+    }
+
+    #[test]
+    fn steps_inherit_and_never_shrink() {
+        let plan = read_plan(&json!({"steps": [{"replicas": 3}, {"weight": 10}, {"duration": "1m"}, {"weight": 55}]})).unwrap();
+        let at = |step| (plan.weight_at(step), plan.size_at(step, 10));
+        assert_eq!([at(1), at(2), at(3), at(4)], [(0, 3), (10, 3), (10, 3), (55, 6)]);
+        assert_eq!(plan.size_at(1, 2), 2);
+        assert_eq!(plan.outline(), "0% (replicas 3) > 10% > 10% for 1m > 55% > promote");
+    }
+}

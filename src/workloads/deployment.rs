@@ -1,0 +1,87 @@
+//! A Deployment.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::{
+    amount::Amount,
+    hash::{bare_template, template_hash},
+    hold::{Hold, REJECTION_PREFIX},
+    json::Json,
+    marks,
+    meta::Meta,
+    selector::{Labels, Selector},
+};
+
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+#[derive(Clone, Debug)]
+pub struct Deployment {
+    pub meta: Meta,
+    pub replicas: u32,
+    pub selector: Selector,
+    pub raw_selector: Value,
+    pub template: Value,
+    pub hash: String,
+    pub min_ready_seconds: u32,
+    pub recreates: bool,
+    pub max_unavailable: u32,
+    pub release: Option<String>,
+    pub hold: Option<Hold>,
+    /// Its status still reports a rejection, and the controller has yet to write a newer one.
+    pub shows_old_rejection: bool,
+}
+
+impl Deployment {
+    pub fn read(object: &Value) -> Self {
+        let (meta, spec, status) = (Meta::read(object), &object["spec"], &object["status"]);
+        let replicas = spec["replicas"].count();
+        let rolling = &spec["strategy"]["rollingUpdate"];
+        let amount = |field: &str| Amount::deserialize(&rolling[field]).unwrap_or(Amount::Percent(25));
+        // The native controller's rule: with no surge, one pod may always be unavailable.
+        let least_unavailable = u32::from(amount("maxSurge").of(replicas) == 0);
+        Self {
+            replicas,
+            selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
+            raw_selector: spec["selector"].clone(),
+            template: spec["template"].clone(),
+            hash: template_hash(&spec["template"]),
+            min_ready_seconds: spec["minReadySeconds"].count(),
+            recreates: recreates(object),
+            max_unavailable: amount("maxUnavailable").of_rounded_down(replicas).max(least_unavailable),
+            release: object.annotation(marks::RELEASE).map(str::to_owned),
+            hold: Hold::read(object),
+            shows_old_rejection: status["observedGeneration"].count() < meta.generation
+                && status["conditions"].items().iter().any(|it| it["message"].text().starts_with(REJECTION_PREFIX)),
+            meta,
+        }
+    }
+
+    /// How many available pods the user's own strategy insists on.
+    pub fn availability_floor(&self) -> u32 {
+        self.replicas.saturating_sub(self.max_unavailable)
+    }
+}
+
+pub fn recreates(deployment: &Value) -> bool {
+    deployment["spec"]["strategy"]["type"] == "Recreate"
+}
+
+pub fn pod_labels(template: &Value) -> Labels {
+    Labels::deserialize(&template["metadata"]["labels"]).unwrap_or_default()
+}
+
+/// Whether two templates differ in nothing but the annotation of `kubectl rollout restart`.
+pub fn is_restart(from: &Value, to: &Value) -> bool {
+    let without_restart = |template: &Value| {
+        let mut template = bare_template(template);
+        template.set_annotation(RESTARTED_AT, None);
+        template
+    };
+    without_restart(from) == without_restart(to)
+}
+
+pub fn images(template: &Value) -> String {
+    let containers = template["spec"]["containers"].items();
+    containers.iter().map(|container| container["image"].text()).collect::<Vec<_>>().join(", ")
+}

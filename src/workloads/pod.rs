@@ -1,0 +1,125 @@
+//! A pod, and what its status says about why it is not ready.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::model::{
+    json::{Json, one_line},
+    meta::Meta,
+    span::Span,
+};
+
+/// A registry hiccup, or a ConfigMap applied just after its Deployment, gets this long to clear.
+const GRACE: Span = Span::seconds(20);
+/// The third crash. One or two may be a dependency that was slow to start.
+const CRASH_LOOP_RESTARTS: u32 = 2;
+const CANNOT_START: [&str; 6] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+];
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub meta: Meta,
+    pub ready: bool,
+    pub trouble: Option<Trouble>,
+    /// Scheduled, with no container started. A missing volume looks like this, and only an Event tells.
+    pub mounting_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub message: String,
+    /// When it starts to count as a failure. `None` for what only the progress deadline judges.
+    pub fatal_at: Option<Timestamp>,
+}
+
+impl Pod {
+    pub fn read(object: &Value) -> Self {
+        let (meta, status) = (Meta::read(object), &object["status"]);
+        let condition = |name: &str| status["conditions"].items().iter().find(|it| it["type"] == name);
+        let started = status["startTime"].text().parse().unwrap_or(meta.created);
+        let containers = || status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
+        let unscheduled = condition("PodScheduled").filter(|it| it["status"] == "False").map(|it| Trouble {
+            message: format!("{}: {}", it["reason"].text(), it["message"].text()),
+            fatal_at: None,
+        });
+        let trouble = containers().find_map(|container| container_trouble(container, started)).or(unscheduled);
+        let creating = |it: &Value| matches!(it["state"]["waiting"]["reason"].text(), "ContainerCreating" | "PodInitializing");
+        Self {
+            ready: !meta.deleting && condition("Ready").is_some_and(|it| it["status"] == "True"),
+            trouble: trouble.filter(|_| !meta.deleting).map(|trouble| trouble.of(&meta.name)),
+            mounting_since: (containers().next().is_some() && containers().all(creating)).then_some(started),
+            meta,
+        }
+    }
+
+    /// Takes in a `FailedMount` Event.
+    pub fn note_mount_failure(&mut self, event: &Value) {
+        let Some(since) = self.mounting_since.filter(|_| event["involvedObject"]["uid"] == *self.meta.uid) else { return };
+        let message = event["message"].text();
+        let missing_config = ["configmap", "secret"].iter().any(|kind| message.contains(kind))
+            && (message.contains("not found") || message.contains("non-existent"));
+        if missing_config || self.trouble.is_none() {
+            let trouble = Trouble { message: format!("FailedMount: {message}"), fatal_at: missing_config.then(|| GRACE.after(since)) };
+            self.trouble = Some(trouble.of(&self.meta.name));
+        }
+    }
+
+    /// When to look for a mount failure. Nothing that is watched announces one.
+    pub fn mount_check_at(&self, now: Timestamp) -> Option<Timestamp> {
+        let first = GRACE.after(self.mounting_since?);
+        Some(if first > now { first } else { GRACE.after(now) })
+    }
+}
+
+impl Trouble {
+    fn of(self, pod: &str) -> Self {
+        Self { message: one_line(&format!("pod {pod}: {}", self.message), 400), ..self }
+    }
+}
+
+fn container_trouble(container: &Value, started: Timestamp) -> Option<Trouble> {
+    let (name, state) = (container["name"].text(), &container["state"]);
+    let exit = state.get("terminated").unwrap_or(&container["lastState"]["terminated"]);
+    let waiting = state["waiting"]["reason"].text();
+    let crashed = waiting == "CrashLoopBackOff" || state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+    let (cause, fatal_at) = if exit["reason"] == "OOMKilled" {
+        ("OOMKilled".to_owned(), Timestamp::UNIX_EPOCH)
+    } else if crashed && container["restartCount"].count() >= CRASH_LOOP_RESTARTS {
+        let cause = format!("CrashLoopBackOff: exit code {} ({}) {}", exit["exitCode"], exit["reason"].text(), exit["message"].text());
+        (cause, Timestamp::UNIX_EPOCH)
+    } else if CANNOT_START.contains(&waiting) {
+        (format!("{waiting}: {}", state["waiting"]["message"].text()), GRACE.after(started))
+    } else {
+        return None;
+    };
+    Some(Trouble { message: format!("container {name}: {cause}"), fatal_at: Some(fatal_at) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn fatal_after(container: Value) -> Option<i64> {
+        let pod = json!({"metadata": {"name": "p"}, "status": {"startTime": "1970-01-01T00:00:00Z", "initContainerStatuses": [container]}});
+        Pod::read(&pod).trouble?.fatal_at.map(|at| at.as_second())
+    }
+
+    #[test]
+    fn only_lasting_faults_are_fatal() {
+        let backoff = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        assert_eq!(fatal_after(json!({"restartCount": 1, "state": backoff})), None);
+        assert_eq!(fatal_after(json!({"restartCount": 2, "state": backoff})), Some(0));
+        assert_eq!(fatal_after(json!({"restartCount": 2, "state": {"running": {}}})), None);
+        assert_eq!(fatal_after(json!({"restartCount": 2, "state": {"terminated": {"exitCode": 0}}})), None);
+        assert_eq!(fatal_after(json!({"lastState": {"terminated": {"reason": "OOMKilled"}}})), Some(0));
+        assert_eq!(fatal_after(json!({"state": {"waiting": {"reason": "ImagePullBackOff"}}})), Some(20));
+        assert_eq!(fatal_after(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
+    }
+}

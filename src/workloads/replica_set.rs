@@ -1,0 +1,84 @@
+//! A ReplicaSet: stable, canary, or one of the Deployment's history.
+
+use serde_json::{Value, json};
+
+use super::deployment::Deployment;
+use crate::model::{
+    hash::template_hash,
+    json::{Json, one_line},
+    kind::Kind,
+    marks::{self, POD_HASH, Size},
+    meta::Meta,
+    names,
+};
+
+#[derive(Clone, Debug)]
+pub struct ReplicaSet {
+    pub meta: Meta,
+    pub template: Value,
+    pub hash: String,
+    pub pod_hash: String,
+    /// `spec.replicas`.
+    pub size: u32,
+    pub intent: Option<u32>,
+    /// Pods that exist and are not terminating.
+    pub pods: u32,
+    pub available: u32,
+    /// Its status describes its current spec.
+    pub observed: bool,
+    /// The Deployment controller has numbered it, so it knows that it owns it.
+    pub numbered: bool,
+    /// Why pods cannot be created, such as a quota or an admission policy.
+    pub refusal: Option<String>,
+}
+
+impl ReplicaSet {
+    pub fn read(object: &Value) -> Self {
+        let (meta, spec, status) = (Meta::read(object), &object["spec"], &object["status"]);
+        let failure =
+            status["conditions"].items().iter().find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True");
+        let size = spec["replicas"].count();
+        Self {
+            template: spec["template"].clone(),
+            hash: template_hash(&spec["template"]),
+            pod_hash: spec["template"].label(POD_HASH).unwrap_or_default().to_owned(),
+            size,
+            intent: object.mark(marks::SIZE).map(|size: Size| size.replicas),
+            pods: status["replicas"].count(),
+            // Pods beyond the size are about to go.
+            available: status["availableReplicas"].count().min(size),
+            observed: status["observedGeneration"].count() >= meta.generation,
+            numbered: object.annotation("deployment.kubernetes.io/revision").is_some(),
+            refusal: failure.map(|condition| one_line(condition["message"].text(), 300)),
+            meta,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.size > 0 || self.pods > 0 || !self.observed
+    }
+
+    pub fn is_marked(&self) -> bool {
+        !self.meta.marks.is_empty() || self.meta.labels.contains_key(marks::MANAGED)
+    }
+
+    /// The order in which a paused Deployment with no pods picks a ReplicaSet to scale up.
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        (self.meta.created, &self.meta.name) > (other.meta.created, &other.meta.name)
+    }
+}
+
+/// A ReplicaSet as the Deployment controller would make it, but with no labels or owner of its own.
+///
+/// Its own labels must not match the Deployment's selector yet: an orphan that matched would be adopted and shipped.
+pub fn manifest(deployment: &Deployment, template: &Value, pod_hash: &str, replicas: u32) -> Value {
+    let (mut template, mut selector) = (template.clone(), deployment.raw_selector.clone());
+    template.set_label(POD_HASH, Some(pod_hash));
+    selector.put(&["matchLabels", POD_HASH], pod_hash);
+    json!({
+        "apiVersion": Kind::ReplicaSet.api_version(),
+        "kind": Kind::ReplicaSet.name(),
+        "metadata": {"name": names::replica_set(&deployment.meta.name, pod_hash)},
+        "spec": {"replicas": replicas, "minReadySeconds": deployment.min_ready_seconds, "selector": selector, "template": template},
+    })
+}
