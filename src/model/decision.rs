@@ -71,6 +71,14 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The refusal of someone who lacks a verb on revisions.
+    pub fn lacks(user: &User, verb: &str, namespace: &str, deed: &str) -> Self {
+        let who = one_line(&user.username, 200);
+        Self::Forbidden(format!(
+            "{deed} needs the verb {verb} on rolloutrevisions.rollgate.dev in namespace {namespace}, and {who} does not have it; ask someone who does"
+        ))
+    }
+
     pub fn code(&self) -> u16 {
         match self {
             Self::Malformed(_) => 400,

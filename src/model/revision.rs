@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    decision::{Action, Decision},
+    decision::{Action, Decision, Refusal},
+    hold::Hold,
     meta::Meta,
     plan::Gate,
     status::{Phase, RevisionStatus},
@@ -115,6 +116,16 @@ impl Revision {
         let since = self.spec.decisions.iter().skip(self.status.decisions_at_end? as usize);
         let wishes = since.filter(|decision| matches!(decision.action, Action::Retry | Action::Bypass));
         wishes.max_by_key(|decision| decision.action == Action::Bypass).filter(|_| self.status.phase == Phase::Failed)
+    }
+
+    /// A retry or a bypass of a failed revision only makes sense while its template is the one that is held.
+    pub fn check_revivable(&self, workload: &Value) -> Result<(), Refusal> {
+        let rejection = Hold::read(workload).and_then(|hold| hold.rejected);
+        if rejection.is_some_and(|it| it.revision == self.spec.number) && workload["metadata"]["uid"] == *self.spec.workload.uid {
+            return Ok(());
+        }
+        let name = &self.meta.name;
+        Err(Refusal::WrongMoment(format!("the workload has moved on from revision {name}; apply its template again to run it")))
     }
 
     pub fn decision(&self, action: Action) -> Option<&Decision> {

@@ -1,0 +1,167 @@
+//! Admission: a request and the answers to its questions go in, and a changed object or a denial comes out.
+//!
+//! Every handler first takes Rollgate's effects off the incoming object, then applies those of the marks
+//! that it trusts. So a handler gives the same result however often it is invoked.
+
+mod deployment;
+mod deployment_status;
+mod exemption;
+mod namespace;
+mod ownership;
+mod replica_set;
+mod revision;
+mod route;
+mod service;
+pub mod wire;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::model::{
+    decision::{Refusal, User},
+    json::Json,
+    kind::Kind,
+    marks,
+    validate::read_plan,
+};
+
+/// A handler, and the last part of its URL path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Deployment,
+    DeploymentInGatedNamespace,
+    DeploymentStatus,
+    ReplicaSet,
+    Service,
+    HttpRoute,
+    Revision,
+    Plan,
+    Namespace,
+}
+
+impl Hook {
+    pub const ALL: [(Self, &'static str); 9] = [
+        (Self::Deployment, "deployment"),
+        (Self::DeploymentInGatedNamespace, "deployment-in-gated-namespace"),
+        (Self::DeploymentStatus, "deployment-status"),
+        (Self::ReplicaSet, "replicaset"),
+        (Self::Service, "service"),
+        (Self::HttpRoute, "httproute"),
+        (Self::Revision, "revision"),
+        (Self::Plan, "plan"),
+        (Self::Namespace, "namespace"),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|(_, found)| *found == name).map(|(hook, _)| *hook)
+    }
+}
+
+/// A create or an update.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub hook: Hook,
+    pub namespace: &'a str,
+    pub object: &'a Value,
+    /// Null for a create.
+    pub old: &'a Value,
+    pub user: &'a User,
+    /// The caller is Rollgate, so the marks on `object` can be trusted.
+    pub own: bool,
+    pub now: Timestamp,
+}
+
+/// Something that only the API server knows.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    /// Whether the caller has this verb on the namespace's revisions, or on the named one. The answer is a boolean.
+    May { verb: &'static str, revision: Option<String> },
+    /// An object of the request's namespace. The answer is null if there is none.
+    Read { kind: Kind, name: String },
+}
+
+pub type Answers = BTreeMap<Question, Value>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admitted {
+    pub object: Value,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Halt {
+    Deny(Refusal),
+    /// Review again with the answer.
+    Ask(Question),
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Deny(refusal)
+    }
+}
+
+pub fn review(request: Request<'_>, answers: &Answers) -> Result<Admitted, Halt> {
+    let mut case = Case { request, answers, object: request.object.clone(), warnings: Vec::new() };
+    match request.hook {
+        Hook::Deployment | Hook::DeploymentInGatedNamespace => deployment::review(&mut case),
+        Hook::DeploymentStatus => deployment_status::review(&mut case),
+        Hook::ReplicaSet => replica_set::review(&mut case),
+        Hook::Service => service::review(&mut case),
+        Hook::HttpRoute => route::review(&mut case),
+        Hook::Revision => revision::review(&mut case),
+        Hook::Namespace => namespace::review(&mut case),
+        Hook::Plan => review_plan(request),
+    }?;
+    Ok(Admitted { object: case.object, warnings: case.warnings })
+}
+
+fn review_plan(request: Request<'_>) -> Result<(), Halt> {
+    if request.old.is_null() || request.old["spec"] != request.object["spec"] {
+        read_plan(&request.object["spec"]).map_err(|faults| Refusal::Malformed(faults.to_string()))?;
+    }
+    Ok(())
+}
+
+/// A review in progress.
+struct Case<'a> {
+    request: Request<'a>,
+    answers: &'a Answers,
+    object: Value,
+    warnings: Vec<String>,
+}
+
+impl<'a> Case<'a> {
+    fn answer(&self, question: Question) -> Result<&'a Value, Halt> {
+        self.answers.get(&question).ok_or(Halt::Ask(question))
+    }
+
+    fn require(&self, verb: &'static str, revision: Option<&str>, deed: &str) -> Result<(), Halt> {
+        if *self.answer(Question::May { verb, revision: revision.map(str::to_owned) })? == true {
+            return Ok(());
+        }
+        Err(Refusal::lacks(self.request.user, verb, self.request.namespace, deed).into())
+    }
+
+    fn name(&self) -> &'a str {
+        self.request.object["metadata"]["name"].text()
+    }
+
+    /// Only Rollgate can add, change or drop a mark.
+    fn keep_trusted_marks(&mut self) {
+        if !self.request.own {
+            marks::copy(self.request.old, &mut self.object);
+        }
+        ownership::forget_our_writes(&mut self.object);
+    }
+
+    /// The command that shows a workload's rollout.
+    fn status_command(&self, workload: &str) -> String {
+        format!("rollgate status deploy/{workload} -n {}", self.request.namespace)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+//! Holds a Deployment whose template changes. Only the worker ends a hold.
+
+use serde_json::Value;
+
+use super::{Case, Halt, Hook, exemption, ownership};
+use crate::{
+    model::{
+        decision::Refusal,
+        hash::template_hash,
+        hold::Hold,
+        json::{Json, to_text},
+        marks::{self, BYPASS, HELD, HOLD, PLAN},
+    },
+    workloads::deployment::recreates,
+};
+
+const PAUSED: [&str; 2] = ["spec", "paused"];
+const HISTORY_LIMIT: [&str; 2] = ["spec", "revisionHistoryLimit"];
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
+    let request = case.request;
+    let stored = Hold::read(request.old);
+    let carried = match Hold::read(request.object) {
+        _ if request.own => stored.clone(),
+        None if request.object.label(HELD).is_some() => stored.clone(),
+        carried => carried,
+    };
+    if let Some(carried) = &carried {
+        undo_effects(case, carried);
+    }
+    case.keep_trusted_marks();
+    let hold = if request.own { Hold::read(request.object) } else { next_hold(case, stored)? };
+    match hold {
+        Some(hold) => apply(&mut case.object, hold),
+        None => {
+            marks::strip(&mut case.object);
+            if carried.is_some() && !request.own {
+                case.warnings.push("Rollgate removed the marks of an earlier hold from this copy of the Deployment".into());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives `paused` and `revisionHistoryLimit` back the values that their owner wants.
+fn undo_effects(case: &mut Case<'_>, hold: &Hold) {
+    if !hold.released && !hold.owner_paused && !asks_for_pause(case.request.old, case.request.object) {
+        case.object.discard(&PAUSED);
+    }
+    if hold.keeps_no_history && case.object["spec"]["revisionHistoryLimit"] == 1 {
+        case.object.put(&HISTORY_LIMIT, 0);
+    }
+}
+
+/// The field is true already, so only an apply leaves a sign that its owner now wants it so.
+fn asks_for_pause(old: &Value, new: &Value) -> bool {
+    let applied = |object: &Value| object.mark::<Value>(LAST_APPLIED).is_some_and(|it| it["spec"]["paused"] == true);
+    let owned = |object: &Value| ownership::has_owner(object, "paused");
+    old["spec"]["paused"] == true && ((applied(new) && !applied(old)) || (owned(new) && !owned(old)))
+}
+
+fn apply(object: &mut Value, mut hold: Hold) {
+    hold.owner_paused = object["spec"]["paused"] == true;
+    // With no history, a scale to zero would delete the stable ReplicaSet for good.
+    hold.keeps_no_history = object["spec"]["revisionHistoryLimit"] == 0;
+    if hold.keeps_no_history {
+        object.put(&HISTORY_LIMIT, 1);
+    }
+    if !hold.released {
+        object.put(&PAUSED, true);
+    }
+    object.set_label(HELD, Some(hold.state()));
+    object.set_annotation(HOLD, Some(&to_text(&hold)));
+}
+
+fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, Halt> {
+    let request = case.request;
+    let hash = template_hash(&request.object["spec"]["template"]);
+    let old_hash = if request.old.is_null() { hash.clone() } else { template_hash(&request.old["spec"]["template"]) };
+    // A later webhook may have changed the stored template, so what we last saw counts as unchanged too.
+    let changed = hash != old_hash && stored.as_ref().is_none_or(|hold| hold.pending != hash);
+    let gated = request.hook == Hook::DeploymentInGatedNamespace
+        || [request.old, request.object].iter().any(|object| object.label(PLAN).is_some());
+    let fresh = |stable: String| Hold {
+        stable,
+        pending: hash.clone(),
+        requested_by: request.user.username.clone(),
+        requested_at: request.now,
+        ..Hold::default()
+    };
+    let mut hold = match stored {
+        Some(stored) if changed => {
+            refuse_during_recreation(case, &stored)?;
+            Some(Hold { notice: stored.notice, ..fresh(stored.stable) })
+        }
+        None if changed && gated => Some(fresh(old_hash)),
+        unchanged => unchanged,
+    };
+    if let Some(used) = exemption::find(case, gated)? {
+        // With nothing to hold, a released mark carries the record to the worker.
+        let hold = hold.get_or_insert_with(|| Hold { released: true, ..fresh(hash.clone()) });
+        if used.ships && hold.pending != hold.stable {
+            hold.bypass = Some(used.record);
+        } else {
+            hold.notice = Some(used.record);
+        }
+    }
+    if let Some(hold) = &hold {
+        warn(case, hold, changed);
+    }
+    Ok(hold)
+}
+
+/// Pausing now would start the old pods again beside, or instead of, the new ones.
+fn refuse_during_recreation(case: &Case<'_>, hold: &Hold) -> Result<(), Refusal> {
+    if !(hold.released && hold.pending != hold.stable && recreates(case.request.old)) {
+        return Ok(());
+    }
+    let target = format!("deploy/{} -n {}", case.name(), case.request.namespace);
+    Err(Refusal::WrongMoment(format!(
+        "this Recreate Deployment is still replacing its pods; apply the change after `rollgate wait {target}` or `rollgate rollback {target}`"
+    )))
+}
+
+fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
+    let (request, follow) = (case.request, case.status_command(case.name()));
+    let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
+    let warning = match (&hold.bypass, &hold.rejected) {
+        _ if hold.released => return,
+        (Some(bypass), _) if bypass.at == request.now => "Rollgate ships this template without the gate, and records that".to_owned(),
+        (None, Some(rejection)) => format!(
+            "Rollgate rejected this template as revision {}, and it stays held; apply a fix, or use `rollgate retry` or `rollgate undo`",
+            rejection.revision
+        ),
+        _ if changed && hold.pending == hold.stable => "Rollgate returns this Deployment to its stable template".to_owned(),
+        _ if changed && request.object.annotation(BYPASS).is_some() => {
+            format!("Rollgate holds this change, since {BYPASS} only counts when its reason is new")
+        }
+        _ if changed => "Rollgate holds this change until it passes its plan".to_owned(),
+        _ if resumed && request.object.label(HELD).is_some() => "Rollgate keeps this Deployment paused while it holds a change".to_owned(),
+        _ => return,
+    };
+    case.warnings.push(format!("{warning}. See: {follow}"));
+}

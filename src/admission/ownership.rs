@@ -1,0 +1,95 @@
+//! Field ownership. A field that we rewrite has no owner meanwhile, so no tool conflicts over it.
+
+use serde_json::{Value, json};
+
+use super::Case;
+use crate::model::{
+    json::{Json, to_text},
+    marks::{MANAGER, OWNERS, RELEASE_MANAGER},
+};
+
+fn entries(object: &Value) -> &[Value] {
+    object["metadata"]["managedFields"].items()
+}
+
+fn store(object: &mut Value, entries: Vec<Value>) {
+    if entries.is_empty() {
+        object.discard(&["metadata", "managedFields"]);
+    } else {
+        object.put(&["metadata", "managedFields"], entries);
+    }
+}
+
+pub(super) fn has_owner(object: &Value, spec_field: &str) -> bool {
+    entries(object).iter().any(|entry| entry["fieldsV1"]["f:spec"].get(format!("f:{spec_field}")).is_some())
+}
+
+/// Our own entries would outlive the marks that they describe.
+pub(super) fn forget_our_writes(object: &mut Value) {
+    let is_ours = |entry: &Value| entry["manager"] == MANAGER || entry["manager"] == RELEASE_MANAGER;
+    if entries(object).iter().any(is_ours) {
+        store(object, entries(object).iter().filter(|entry| !is_ours(entry)).cloned().collect());
+    }
+}
+
+/// Moves the owners of an atomic field of the spec into a mark while it is `rewritten`, and back afterwards.
+///
+/// `changed` says that the caller gave the field a new value, which takes it from its earlier owners.
+pub(super) fn update(case: &mut Case<'_>, spec_field: &str, rewritten: bool, changed: bool) {
+    let saved: Option<Vec<Value>> = case.request.old.mark(OWNERS);
+    case.object.set_annotation(OWNERS, None);
+    if !rewritten && saved.is_none() {
+        return;
+    }
+    let key = format!("f:{spec_field}");
+    let claims = take_claims(&mut case.object, &key);
+    let owners = match saved.filter(|_| !changed) {
+        None => claims,
+        Some(mut owners) => {
+            // Writing the value that is there already makes only an apply its co-owner.
+            let joins = |claim: &Value| claim["operation"] == "Apply" && !owners.contains(claim);
+            let joining: Vec<Value> = claims.into_iter().filter(joins).collect();
+            owners.extend(joining);
+            owners
+        }
+    };
+    if rewritten {
+        case.object.set_annotation(OWNERS, Some(&to_text(&owners)));
+    } else {
+        give_back(&mut case.object, &key, owners);
+    }
+}
+
+fn identity(entry: &Value) -> Value {
+    json!({"manager": entry["manager"], "operation": entry["operation"], "apiVersion": entry["apiVersion"]})
+}
+
+fn take_claims(object: &mut Value, key: &str) -> Vec<Value> {
+    let (mut kept, mut claims) = (entries(object).to_vec(), Vec::new());
+    for entry in kept.iter_mut().filter(|entry| entry["fieldsV1"]["f:spec"].get(key).is_some()) {
+        claims.push(identity(entry));
+        entry.discard(&["fieldsV1", "f:spec", key]);
+        if entry["fieldsV1"]["f:spec"] == json!({}) {
+            entry.discard(&["fieldsV1", "f:spec"]);
+        }
+    }
+    kept.retain(|entry| entry["fieldsV1"] != json!({}));
+    store(object, kept);
+    claims
+}
+
+fn give_back(object: &mut Value, key: &str, owners: Vec<Value>) {
+    let mut all = entries(object).to_vec();
+    for mut owner in owners {
+        let path = ["fieldsV1", "f:spec", key];
+        match all.iter_mut().find(|entry| identity(entry) == owner && entry["subresource"].is_null()) {
+            Some(entry) => entry.put(&path, json!({})),
+            None => {
+                owner.put(&["fieldsType"], "FieldsV1");
+                owner.put(&path, json!({}));
+                all.push(owner);
+            }
+        }
+    }
+    store(object, all);
+}

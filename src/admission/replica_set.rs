@@ -1,0 +1,39 @@
+//! Keeps a ReplicaSet at the size that the worker intends, whatever the Deployment controller asks for.
+
+use serde_json::Value;
+
+use super::{Case, Halt};
+use crate::model::{
+    decision::Refusal,
+    hash::template_hash,
+    hold::Hold,
+    json::{Json, to_text},
+    marks::{HOLD, MANAGED, SIZE, Size},
+};
+
+pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
+    let request = case.request;
+    case.keep_trusted_marks();
+    // The controller copies a Deployment's annotations here, and `kubectl rollout undo` would copy them back.
+    case.object.set_annotation(HOLD, None);
+    let template = |object: &Value| template_hash(&object["spec"]["template"]);
+    if request.old.annotation(SIZE).is_some() && template(request.old) != template(request.object) {
+        let remedy = "Rollgate manages this ReplicaSet during a rollout; change the Deployment's template instead";
+        return Err(Refusal::Forbidden(remedy.into()).into());
+    }
+    if let Some(size) = case.object.mark(SIZE).or_else(|| keep_empty(case)) {
+        case.object.put(&["spec", "replicas"], size.replicas);
+        case.object.set_label(MANAGED, Some("true"));
+        case.object.set_annotation(SIZE, Some(&to_text(&size)));
+    }
+    Ok(())
+}
+
+/// A paused Deployment that scales up from zero would start a retained ReplicaSet of the unapproved template.
+fn keep_empty(case: &Case<'_>) -> Option<Size> {
+    let request = case.request;
+    let hold = Hold::read(request.object).filter(|hold| !hold.released && hold.pending != hold.stable)?;
+    let owner = request.old["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "Deployment")?;
+    (!request.own && request.old["spec"]["replicas"] == 0 && template_hash(&request.old["spec"]["template"]) == hold.pending)
+        .then(|| Size { workload: owner["name"].text().to_owned(), replicas: 0 })
+}

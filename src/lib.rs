@@ -1,0 +1,10 @@
+//! Rollgate: a Kubernetes admission gate for progressive delivery.
+//!
+//! The modules are layers, and each imports only from those before it:
+//! `model`; `workloads`, `traffic` and `engine`; `admission`; `cluster`; `certs`; `worker` and `server`; `app`; `cli`.
+//! Up to `admission` there is no I/O and no clock.
+
+pub mod admission;
+pub mod model;
+pub mod traffic;
+pub mod workloads;
