@@ -5,6 +5,7 @@
 //! Up to `admission` there is no I/O and no clock.
 
 pub mod admission;
+pub mod engine;
 pub mod model;
 pub mod traffic;
 pub mod workloads;

@@ -8,7 +8,8 @@ use crate::model::{
     hash::template_hash,
     hold::Hold,
     json::{Json, to_text},
-    marks::{HOLD, MANAGED, SIZE, Size},
+    marks::{HOLD, MANAGED, SIZE, Size, WORKLOAD},
+    names,
 };
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
@@ -24,6 +25,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     if let Some(size) = case.object.mark(SIZE).or_else(|| keep_empty(case)) {
         case.object.put(&["spec", "replicas"], size.replicas);
         case.object.set_label(MANAGED, Some("true"));
+        case.object.set_label(WORKLOAD, Some(&names::workload_id(&size.workload)));
         case.object.set_annotation(SIZE, Some(&to_text(&size)));
     }
     Ok(())

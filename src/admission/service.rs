@@ -19,7 +19,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     unpin(&mut case.object, request.old);
     case.keep_trusted_marks();
     let changed = stored["spec"]["selector"] != case.object["spec"]["selector"];
-    let pin = case.object.mark::<Pin>(PIN).filter(|pin| pin.pod_hash.is_some());
+    let pin = case.object.mark::<Pin>(PIN);
     let workload = pin.as_ref().map(|pin| pin.workload.as_str()).or(request.old.annotation(CANARY_OF));
     if let Some(workload) = workload.filter(|_| changed && !request.own) {
         return Err(Refusal::WrongMoment(format!(
@@ -28,7 +28,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         ))
         .into());
     }
-    let pod_hash = pin.and_then(|pin| pin.pod_hash);
+    let pod_hash = pin.map(|pin| pin.pod_hash);
     ownership::update(case, "selector", pod_hash.is_some(), changed);
     if let Some(pod_hash) = pod_hash {
         case.object.put(&PINNED, pod_hash);
@@ -37,7 +37,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
 }
 
 fn unpin(service: &mut Value, marked: &Value) {
-    let pinned = marked.mark::<Pin>(PIN).and_then(|pin| pin.pod_hash);
+    let pinned = marked.mark::<Pin>(PIN).map(|pin| pin.pod_hash);
     if pinned.is_some_and(|hash| service["spec"]["selector"][POD_HASH] == *hash) {
         service.discard(&PINNED);
     }

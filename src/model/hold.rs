@@ -1,6 +1,7 @@
 //! The mark on a held workload. It is stored atomically with the update that it holds.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -46,10 +47,13 @@ pub struct Rejection {
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Exemption {
+    /// Who used the verb bypass.
     pub by: String,
+    /// When.
     pub at: Timestamp,
+    /// Why, or how.
     pub reason: String,
 }
 

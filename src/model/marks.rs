@@ -73,9 +73,7 @@ fn keys(object: &Value, map: &str) -> Vec<String> {
 #[serde(rename_all = "camelCase")]
 pub struct Pin {
     pub workload: String,
-    /// Absent during a promotion, when the Service selects all pods but its endpoints are still watched.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pod_hash: Option<String>,
+    pub pod_hash: String,
 }
 
 /// Fixes a ReplicaSet's size, whatever the Deployment controller asks for.

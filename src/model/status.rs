@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     decision::Action,
-    hold::is_false,
+    hold::{Exemption, is_false},
     plan::{Gate, Plan},
 };
 
@@ -45,6 +45,9 @@ pub struct RevisionStatus {
     /// The gate that the revision has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<ReachedGate>,
+    /// The bypass that let this revision skip its remaining gates and steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bypass: Option<Exemption>,
     /// The timers. A resume moves them forward by the length of the pause.
     pub clock: Clock,
     /// How the attempt will end, once that is decided.

@@ -46,7 +46,7 @@ impl Service {
     }
 
     pub fn pinned_hash(&self) -> Option<&str> {
-        self.pin.as_ref()?.pod_hash.as_deref()
+        self.pin.as_ref().map(|pin| pin.pod_hash.as_str())
     }
 
     /// Whether Rollgate may narrow it for `workload`: nobody else has.

@@ -28,6 +28,8 @@ pub struct Deployment {
     pub max_unavailable: u32,
     pub release: Option<String>,
     pub hold: Option<Hold>,
+    /// The controller has acted on its current spec.
+    pub observed: bool,
     /// Its status still reports a rejection, and the controller has yet to write a newer one.
     pub shows_old_rejection: bool,
 }
@@ -40,6 +42,7 @@ impl Deployment {
         let amount = |field: &str| Amount::deserialize(&rolling[field]).unwrap_or(Amount::Percent(25));
         // The native controller's rule: with no surge, one pod may always be unavailable.
         let least_unavailable = u32::from(amount("maxSurge").of(replicas) == 0);
+        let observed = status["observedGeneration"].count() >= meta.generation;
         Self {
             replicas,
             selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
@@ -51,7 +54,8 @@ impl Deployment {
             max_unavailable: amount("maxUnavailable").of_rounded_down(replicas).max(least_unavailable),
             release: object.annotation(marks::RELEASE).map(str::to_owned),
             hold: Hold::read(object),
-            shows_old_rejection: status["observedGeneration"].count() < meta.generation
+            observed,
+            shows_old_rejection: !observed
                 && status["conditions"].items().iter().any(|it| it["message"].text().starts_with(REJECTION_PREFIX)),
             meta,
         }

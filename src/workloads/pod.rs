@@ -25,7 +25,8 @@ const CANNOT_START: [&str; 6] = [
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub meta: Meta,
-    pub ready: bool,
+    /// It has run to its end, or been evicted.
+    pub ended: bool,
     pub trouble: Option<Trouble>,
     /// Scheduled, with no container started. A missing volume looks like this, and only an Event tells.
     pub mounting_since: Option<Timestamp>,
@@ -51,16 +52,16 @@ impl Pod {
         let trouble = containers().find_map(|container| container_trouble(container, started)).or(unscheduled);
         let creating = |it: &Value| matches!(it["state"]["waiting"]["reason"].text(), "ContainerCreating" | "PodInitializing");
         Self {
-            ready: !meta.deleting && condition("Ready").is_some_and(|it| it["status"] == "True"),
+            ended: matches!(status["phase"].text(), "Succeeded" | "Failed"),
             trouble: trouble.filter(|_| !meta.deleting).map(|trouble| trouble.of(&meta.name)),
             mounting_since: (containers().next().is_some() && containers().all(creating)).then_some(started),
             meta,
         }
     }
 
-    /// Takes in a `FailedMount` Event.
+    /// Takes in an Event, if it is a `FailedMount` of this pod.
     pub fn note_mount_failure(&mut self, event: &Value) {
-        let Some(since) = self.mounting_since.filter(|_| event["involvedObject"]["uid"] == *self.meta.uid) else { return };
+        let Some(since) = self.mounting_since.filter(|_| event["reason"] == "FailedMount" && event["involvedObject"]["uid"] == *self.meta.uid) else { return };
         let message = event["message"].text();
         let missing_config = ["configmap", "secret"].iter().any(|kind| message.contains(kind))
             && (message.contains("not found") || message.contains("non-existent"));
@@ -70,10 +71,9 @@ impl Pod {
         }
     }
 
-    /// When to look for a mount failure. Nothing that is watched announces one.
-    pub fn mount_check_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let first = GRACE.after(self.mounting_since?);
-        Some(if first > now { first } else { GRACE.after(now) })
+    /// When to start looking for a mount failure among the pod's Events.
+    pub fn mount_check_at(&self) -> Option<Timestamp> {
+        Some(GRACE.after(self.mounting_since?))
     }
 }
 

@@ -62,6 +62,11 @@ impl ReplicaSet {
         !self.meta.marks.is_empty() || self.meta.labels.contains_key(marks::MANAGED)
     }
 
+    /// Until the adopting write, a canary's own labels are only marks.
+    pub fn is_unadopted_canary(&self) -> bool {
+        self.intent.is_some() && self.meta.label(POD_HASH).is_none()
+    }
+
     /// The order in which a paused Deployment with no pods picks a ReplicaSet to scale up.
     pub fn is_newer_than(&self, other: &Self) -> bool {
         (self.meta.created, &self.meta.name) > (other.meta.created, &other.meta.name)

@@ -1,0 +1,133 @@
+//! Decides the next write for one workload. It has no memory, client or clock of its own.
+//!
+//! Each pass walks the wanted state from the top and stops at the first thing that is not so yet.
+//! A transition is always committed to the revision's status before anything is done about it,
+//! so a worker that dies after any write is followed correctly by the next.
+
+mod between;
+mod ending;
+mod gates;
+mod interrupts;
+mod observed;
+pub mod plan_status;
+mod promote;
+mod query;
+mod replan;
+mod report;
+mod run;
+mod settle;
+mod steps;
+mod targets;
+mod weights;
+mod write;
+
+use jiff::Timestamp;
+pub use observed::Observed;
+pub use query::Query;
+pub use write::{Change, Write};
+
+use crate::model::{hold::Hold, kind::Kind, marks, names, selector::Selector};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// Answer these, and decide again.
+    Read(Vec<Query>),
+    /// Write this, report the events if it succeeds, and decide again.
+    Write(Box<Write>, Vec<Event>),
+    /// Nothing to do until the time comes, a marked object changes, or the answer to one of the queries does.
+    Rest { until: Option<Timestamp>, watch: Vec<Query> },
+}
+
+/// A Kubernetes Event on the workload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+pub fn decide(seen: &Observed, now: Timestamp) -> Next {
+    let mut pass = Pass { seen, now, until: None, watch: Vec::new(), events: Vec::new() };
+    match pass.walk() {
+        Err(Stop::Read(queries)) => Next::Read(queries),
+        Err(Stop::Write(write)) => Next::Write(write, pass.events),
+        Ok(()) | Err(Stop::Wait) => Next::Rest { until: pass.until, watch: pass.watch },
+    }
+}
+
+/// Why a pass goes no further.
+enum Stop {
+    Read(Vec<Query>),
+    Write(Box<Write>),
+    Wait,
+}
+
+type Flow<T = ()> = Result<T, Stop>;
+
+struct Pass<'a> {
+    seen: &'a Observed,
+    now: Timestamp,
+    until: Option<Timestamp>,
+    watch: Vec<Query>,
+    events: Vec<Event>,
+}
+
+impl Pass<'_> {
+    fn walk(&mut self) -> Flow {
+        self.read_basics()?;
+        self.report_notice()?;
+        match self.seen.active_revision() {
+            Some(revision) => run::advance(self, revision),
+            None => between::advance(self),
+        }
+    }
+
+    fn read_basics(&self) -> Flow {
+        let seen = self.seen;
+        let id = names::workload_id(&seen.name);
+        let ours = |kind| Query::labelled(kind, Selector::label(marks::WORKLOAD, &id));
+        self.need([
+            Query::named(Kind::Deployment, &seen.name),
+            ours(Kind::Revision),
+            ours(Kind::ReplicaSet),
+            ours(Kind::Service),
+            Query::labelled(Kind::HttpRoute, Selector::label(&format!("{}{id}", marks::SPLIT), "true")),
+        ])?;
+        let involved = seen.deployment.as_ref().filter(|it| it.hold.is_some() || seen.active_revision().is_some());
+        let Some(deployment) = involved else { return Ok(()) };
+        self.need([
+            Query::labelled(Kind::ReplicaSet, deployment.selector.clone()),
+            Query::named(Kind::Namespace, &seen.namespace),
+        ])
+    }
+
+    fn report_notice(&mut self) -> Flow {
+        let Some((deployment, hold)) = self.seen.held() else { return Ok(()) };
+        let Some(notice) = &hold.notice else { return Ok(()) };
+        let message = format!("{} used the verb bypass: {}", notice.by, notice.reason);
+        self.events.push(Event { warning: true, reason: "BypassUsed".into(), message });
+        write::hold(deployment, Some(&Hold { notice: None, ..hold.clone() }))
+    }
+
+    fn need(&self, queries: impl IntoIterator<Item = Query>) -> Flow {
+        let open: Vec<Query> = queries.into_iter().filter(|query| !self.seen.has_answered(query)).collect();
+        if open.is_empty() { Ok(()) } else { Err(Stop::Read(open)) }
+    }
+
+    /// Reads objects that carry no mark, and wakes when they change.
+    fn follow(&mut self, query: Query) -> Flow {
+        self.need([query.clone()])?;
+        if !self.watch.contains(&query) {
+            self.watch.push(query);
+        }
+        Ok(())
+    }
+
+    /// Whether `moment` has come. If not, the workload is woken then.
+    fn is_due(&mut self, moment: Timestamp) -> bool {
+        if moment > self.now {
+            self.until = Some(self.until.map_or(moment, |until| until.min(moment)));
+        }
+        moment <= self.now
+    }
+}

@@ -1,0 +1,136 @@
+//! Clean-up once the outcome is decided. The final phase is written last.
+
+use super::{
+    Flow, Stop, between, promote,
+    run::Run,
+    settle::{self, Settling},
+    steps, weights, write,
+};
+use crate::{
+    model::{
+        hold::{Hold, Rejection},
+        json::one_line,
+        kind::Kind,
+        span::Span,
+        status::{Outcome, Phase},
+    },
+    workloads::deployment::Deployment,
+};
+
+/// A gateway that never answers must not keep a rollback from ending.
+const ROUTER_PATIENCE: Span = Span::seconds(30);
+
+pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
+    let seen = run.seen;
+    let Some(mut outcome) = run.status.outcome.clone() else { return Ok(()) };
+    weights::lower_to(seen, 0)?;
+    match run.held() {
+        Some((deployment, hold)) if outcome.becomes_stable => accept(run, deployment, hold)?,
+        Some((deployment, hold)) => withdraw(run, deployment, hold, &outcome)?,
+        // Nothing holds the stable pods in place any more.
+        None => write::ensure_unpinned(seen)?,
+    }
+    drain(run, &outcome)?;
+    remove_canary(run, &outcome)?;
+    write::ensure_traffic_restored(seen)?;
+    if let Some((deployment, _)) = run.held().filter(|(deployment, hold)| deployment.hash == hold.stable) {
+        between::end_hold(deployment)?;
+    }
+    if seen.held().is_none() {
+        seen.owned().try_for_each(write::ensure_unsized)?;
+    }
+    run.status.decisions_at_end = u32::try_from(run.revision.spec.decisions.len()).ok();
+    run.enter(outcome.phase, &outcome.phase.to_string(), std::mem::take(&mut outcome.message));
+    Ok(())
+}
+
+/// Makes this revision's template the stable one.
+fn accept(run: &Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    let hash = &run.revision.spec.hash;
+    if hold.released && deployment.hash == *hash {
+        return write::hold(deployment, None);
+    }
+    let is_running = run.candidate().is_some_and(|set| set.size > 0 || deployment.replicas == 0);
+    if hold.stable != *hash && is_running {
+        return write::hold(deployment, Some(&Hold { stable: hash.clone(), ..hold.clone() }));
+    }
+    Ok(())
+}
+
+/// Stops the roll, marks a rejection, and keeps the Service's requests off the new pods where it can.
+fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome: &Outcome) -> Flow {
+    let (seen, spec) = (run.seen, &run.revision.spec);
+    let promoted = run.candidate().filter(|set| seen.is_owned(set) && set.hash != hold.stable);
+    let is_draining = run.status.clock.drained_at.is_none_or(|at| at > run.pass.now);
+    if let Some(candidate) = promoted.filter(|set| is_draining && (set.size > 0 || hold.released)) {
+        promote::freeze(run, deployment, candidate, deployment.replicas)?;
+    }
+    let rejects = outcome.phase == Phase::Failed && deployment.hash == spec.hash && deployment.hash != hold.stable;
+    if rejects && hold.rejected.as_ref().is_none_or(|rejection| rejection.revision != spec.number) {
+        let rejected = Some(Rejection { revision: spec.number, message: one_line(&outcome.message, 300) });
+        // `fell_back` keeps a rejected template from becoming stable through the pods that it still has.
+        let fell_back = hold.fell_back || promoted.is_some();
+        return write::hold(deployment, Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }));
+    }
+    settle::guard(run.pass, deployment, hold)?;
+    let name = run.status.traffic.as_ref().and_then(|traffic| traffic.service.clone());
+    let (Some(name), Some(stable)) = (name, seen.stable()) else { return write::ensure_unpinned(seen) };
+    if seen.pinned_services().any(|service| service.pinned_hash() != Some(&stable.pod_hash)) {
+        return write::ensure_unpinned(seen);
+    }
+    let can_carry_all = stable.available >= deployment.availability_floor().max(1);
+    if is_draining && can_carry_all && run.candidate().is_some_and(|set| set.size > 0) {
+        let service = steps::read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name));
+        service.map_or(Ok(()), |service| write::ensure_pin(&seen.name, service, &stable.pod_hash))?;
+    }
+    Ok(())
+}
+
+/// Waits until the routers have taken traffic off the canary, and then for `drain`.
+fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
+    let seen = run.seen;
+    if run.status.clock.drained_at.is_none() {
+        let pinned = seen.pinned_services().next().map(|service| service.meta.name.clone());
+        let mut lag = weights::lag(seen);
+        if let Some(service) = pinned.as_ref().filter(|_| lag.is_none()) {
+            lag = (!weights::endpoints_follow_pin(run, service)?).then(|| format!("Waiting for the endpoints of Service {service}"));
+        }
+        if let Some(lag) = lag.filter(|_| !run.has_waited(0, ROUTER_PATIENCE)) {
+            run.status.message = format!("{}. {lag}", outcome.message);
+            return Err(Stop::Wait);
+        }
+        let had_pods = run.candidate().is_some_and(|set| set.size > 0);
+        let had_traffic = seen.split_routes().next().is_some() || (pinned.is_some() && had_pods);
+        let drain = if had_traffic { run.plan.drain() } else { Span::ZERO };
+        (run.status.clock.drained_at, run.status.clock.progress) = (Some(drain.after(run.pass.now)), None);
+        if had_traffic {
+            run.note("Draining", format!("The canary's traffic has moved; draining for {drain}"));
+        }
+    }
+    if run.status.clock.drained_at.is_some_and(|at| !run.pass.is_due(at)) {
+        return run.rest(format!("{}. Draining for {}", outcome.message, run.plan.drain()));
+    }
+    Ok(())
+}
+
+fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
+    let seen = run.seen;
+    if let Some(canary) = run.canary().filter(|set| set.is_unadopted_canary()) {
+        // Its pods must be on their way out before the Service is unpinned, and a deletion does not show that.
+        write::ensure_size(&seen.name, canary, 0)?;
+        if canary.is_active() {
+            return run.wait_for(0, format!("{}. Stopping the canary", outcome.message));
+        }
+        return write::delete(Kind::ReplicaSet, &canary.meta);
+    }
+    // After a newer template, it is the next revision that brings the stable pods back.
+    let is_last = |(deployment, hold): &(&Deployment, &Hold)| [&run.revision.spec.hash, &hold.stable].contains(&&deployment.hash);
+    let Some((deployment, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else { return Ok(()) };
+    let restored = seen.stable().map_or(0, |set| set.available);
+    let no_way_back = Hold { fell_back: true, ..hold.clone() };
+    if settle::settle(run.pass, deployment, &no_way_back)? == Settling::Rolling && !run.has_waited(restored, run.plan.deadline()) {
+        run.status.message = format!("{}. Bringing the stable pods back", outcome.message);
+        return Err(Stop::Wait);
+    }
+    Ok(())
+}

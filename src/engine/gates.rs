@@ -1,0 +1,61 @@
+//! Gates: waiting for approvals, counting them, and timing out.
+
+use super::{Flow, Stop, run::Run};
+use crate::model::{
+    decision::Action,
+    json::one_line,
+    plan::Gate,
+    revision::Revision,
+    status::{Phase, ReachedGate, RevisionStatus},
+};
+
+/// The gate that the revision has reached, its rules, and who has approved so far.
+fn tally<'a>(revision: &'a Revision, status: &RevisionStatus) -> Option<(ReachedGate, Gate, Vec<&'a str>)> {
+    let gate = status.gate.clone()?;
+    let rules = status.gate_rules(gate.action)?.clone();
+    let approvers = revision.approvers(&rules, gate.action, gate.first_decision);
+    Some((gate, rules, approvers))
+}
+
+fn is_short(rules: &Gate, approvers: &[&str]) -> bool {
+    approvers.len() < rules.needed() as usize
+}
+
+/// The approval that is still missing.
+pub(super) fn awaited(revision: &Revision, status: &RevisionStatus) -> Option<Action> {
+    tally(revision, status).filter(|(_, rules, approvers)| is_short(rules, approvers)).map(|(gate, ..)| gate.action)
+}
+
+pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
+    if run.is_paused() {
+        return Err(Stop::Wait);
+    }
+    let name = match (action, run.status.step) {
+        (Action::ConfirmStep, Some(step)) => format!("{action} at step {step}"),
+        _ => action.to_string(),
+    };
+    if run.status.gate_rules(action).is_some() && run.status.gate.as_ref().is_none_or(|gate| gate.action != action) {
+        let first_decision = u32::try_from(run.revision.spec.decisions.len()).unwrap_or(u32::MAX);
+        run.status.gate = Some(ReachedGate { action, since: run.pass.now, first_decision });
+        run.note("Waiting", format!("Waiting for {name}"));
+        check_timeout(run)?;
+    }
+    let Some((_, rules, approvers)) = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action) else { return Ok(()) };
+    if is_short(&rules, &approvers) {
+        let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals", approvers.len(), rules.needed()));
+        let groups = (!rules.groups.is_empty()).then(|| format!(" from {}", one_line(&rules.groups.join(" or "), 200)));
+        return run.rest(format!("Waiting for {name}{}{}", count.unwrap_or_default(), groups.unwrap_or_default()));
+    }
+    run.status.gate = None;
+    run.note("Approved", format!("{name} approved by {}", one_line(&approvers.join(", "), 400)));
+    Ok(())
+}
+
+pub(super) fn check_timeout(run: &mut Run<'_, '_>) -> Flow {
+    let open = tally(run.revision, &run.status).filter(|(_, rules, approvers)| is_short(rules, approvers));
+    let Some((gate, Gate { timeout: Some(timeout), .. }, _)) = open else { return Ok(()) };
+    if run.pass.is_due(timeout.after(gate.since)) {
+        return run.end(Phase::Failed, "GateTimedOut", format!("{} was not approved within {timeout}", gate.action));
+    }
+    Ok(())
+}

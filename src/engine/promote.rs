@@ -1,0 +1,97 @@
+//! Promotion: gives the canary to the Deployment, whose own controller then finishes the roll.
+
+use serde_json::json;
+
+use super::{Change, Flow, Observed, Pass, Stop, run::Run, settle, weights, write};
+use crate::{
+    model::{hold::Hold, kind::Kind, status::Phase},
+    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+};
+
+pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    let seen = run.seen;
+    weights::shed(run, deployment.replicas)?;
+    if run.is_paused() {
+        return stand_still(run, deployment, hold);
+    }
+    write::ensure_unpinned(seen)?;
+    if !hold.released {
+        if let Some(canary) = run.canary() {
+            adopt(run, deployment, hold, canary)?;
+        }
+        return write::hold(deployment, Some(&Hold { released: true, pending: deployment.hash.clone(), ..hold.clone() }));
+    }
+    hand_over(run.pass, deployment)?;
+    if !is_rolled_out(seen, deployment) {
+        let message = "Replacing the stable pods";
+        let Some(candidate) = seen.owned_with(&deployment.hash) else { return run.wait_for(0, message.into()) };
+        let old_pods: u32 = seen.owned().filter(|set| set.hash != deployment.hash).map(|set| set.pods).sum();
+        return run.wait_for_pods(candidate, candidate.available + deployment.replicas.saturating_sub(old_pods), message);
+    }
+    weights::lower_to(seen, 0)?;
+    run.end(Phase::Succeeded, "Promoted", "Every pod runs the new template".into())
+}
+
+fn stand_still(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    let Some(candidate) = run.candidate() else {
+        return if hold.released { write::hold(deployment, Some(&Hold { released: false, ..hold.clone() })) } else { Err(Stop::Wait) };
+    };
+    freeze(run, deployment, candidate, 0)?;
+    if hold.released {
+        return write::hold(deployment, Some(&Hold { released: false, ..hold.clone() }));
+    }
+    run.wait_for_pods(candidate, 0, "")
+}
+
+fn adopt(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, canary: &ReplicaSet) -> Flow {
+    let seen = run.seen;
+    if !seen.is_owned(canary) {
+        settle::guard(run.pass, deployment, hold)?;
+        // A full-size canary lets the controller stop every stable pod at once, so the Service must have it first.
+        let routed = run.status.traffic.clone().filter(|traffic| traffic.canary_service.is_some());
+        if let Some(service) = routed.and_then(|traffic| traffic.service)
+            && !weights::endpoints_follow_pin(run, &service)?
+        {
+            return run.wait_for(0, format!("Waiting for the endpoints of Service {service}"));
+        }
+    }
+    freeze(run, deployment, canary, 0)?;
+    if !seen.is_owned(canary) {
+        let owner = deployment.meta.as_controller(Kind::Deployment);
+        let metadata = json!({"labels": canary.template["metadata"]["labels"], "ownerReferences": [owner]});
+        return write::send(Kind::ReplicaSet, &canary.meta, Change::Patch(json!({"metadata": metadata})));
+    }
+    // Released sooner, a controller that has not seen the adoption would make a second ReplicaSet.
+    if canary.numbered { Ok(()) } else { run.wait_for(0, "Waiting for the Deployment controller to take over the canary".into()) }
+}
+
+/// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.
+pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &ReplicaSet, least_stable: u32) -> Flow {
+    let (seen, replicas) = (run.seen, deployment.replicas);
+    let kept = |set: &ReplicaSet| set.intent.unwrap_or(set.size).min(replicas);
+    let share = run.plan.size_at(run.status.step.unwrap_or(0), replicas);
+    let is_going = run.status.outcome.is_some() || run.status.bypass.is_some();
+    let size = if is_going { kept(candidate) } else { kept(candidate).max(share) };
+    write::ensure_size(&seen.name, candidate, size)?;
+    for set in seen.owned().filter(|set| set.meta.uid != candidate.meta.uid) {
+        if seen.stable().is_some_and(|stable| stable.meta.uid == set.meta.uid) && !deployment.recreates {
+            write::ensure_size(&seen.name, set, kept(set).max(replicas - size).max(least_stable))?;
+        } else if set.size > 0 {
+            write::ensure_size(&seen.name, set, kept(set))?;
+        }
+    }
+    Ok(())
+}
+
+/// Lifts the size intents, once the controller knows that the Deployment is no longer paused.
+pub(super) fn hand_over(pass: &Pass<'_>, deployment: &Deployment) -> Flow {
+    if deployment.observed { pass.seen.owned().try_for_each(write::ensure_unsized) } else { Ok(()) }
+}
+
+pub(super) fn is_rolled_out(seen: &Observed, deployment: &Deployment) -> bool {
+    let Some(new) = seen.owned_with(&deployment.hash) else { return false };
+    deployment.observed
+        && new.observed
+        && new.available >= deployment.replicas
+        && seen.owned().all(|set| set.meta.uid == new.meta.uid || !set.is_active())
+}

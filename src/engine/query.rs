@@ -1,0 +1,29 @@
+//! A read from the API server, within the workload's namespace.
+
+use crate::model::{kind::Kind, selector::Selector};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    pub kind: Kind,
+    pub labels: Selector,
+    /// A field's path, and the value that it must have.
+    pub field: Option<(&'static str, String)>,
+}
+
+impl Query {
+    pub fn labelled(kind: Kind, labels: Selector) -> Self {
+        Self { kind, labels, field: None }
+    }
+
+    pub fn all(kind: Kind) -> Self {
+        Self::labelled(kind, Selector::default())
+    }
+
+    pub fn named(kind: Kind, name: &str) -> Self {
+        Self::with_field(kind, "metadata.name", name)
+    }
+
+    pub fn with_field(kind: Kind, path: &'static str, value: &str) -> Self {
+        Self { field: Some((path, value.to_owned())), ..Self::all(kind) }
+    }
+}

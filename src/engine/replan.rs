@@ -1,0 +1,174 @@
+//! The plan that a revision follows: finding it, fitting it to the workload, and following edits.
+
+use super::{Flow, Pass, Query, run::Run, weights};
+use crate::{
+    model::{
+        amount::Amount,
+        decision::Action,
+        hash::value_hash,
+        kind::Kind,
+        plan::{Gate, Gates, Plan, Step},
+        revision::Shortcut,
+        status::{Phase, PlanCopy},
+        validate::read_plan,
+    },
+    workloads::deployment::Deployment,
+};
+
+/// The plan that the workload's label names, or why there is none to follow.
+pub(super) fn find_plan(pass: &Pass<'_>) -> Flow<Result<PlanCopy, String>> {
+    let seen = pass.seen;
+    let name = seen.plan_name().unwrap_or_default();
+    // In a gated Namespace, a tenant's plan must not shadow the cluster's.
+    let kinds = if seen.namespace_plan.is_some() { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] };
+    for kind in kinds.into_iter().filter(|_| !name.is_empty()) {
+        pass.need([Query::named(kind, name)])?;
+        if let Some(spec) = seen.plans.get(&kind) {
+            let copy = |plan| PlanCopy { kind: kind.name().into(), name: name.into(), hash: value_hash(spec), spec: plan };
+            return Ok(read_plan(spec).map(copy).map_err(|faults| format!("{} {name} is invalid: {faults}", kind.name())));
+        }
+    }
+    Ok(Err(format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label")))
+}
+
+pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
+    if run.status.plan.is_some() && (run.is_paused() || run.status.phase == Phase::Promoting) {
+        return Ok(());
+    }
+    let Ok(mut copy) = find_plan(run.pass)? else { return Ok(()) };
+    let stored = run.status.plan.as_ref();
+    if stored.is_some_and(|it| (&it.kind, &it.name, &it.hash) == (&copy.kind, &copy.name, &copy.hash)) {
+        return Ok(());
+    }
+    let shortcut = run.revision.spec.fast_track;
+    copy.spec = fit(copy.spec, shortcut, deployment.recreates);
+    let reason = if stored.is_some() { "PlanChanged" } else { "Planned" };
+    if stored.is_some() {
+        carry_over(run, &mut copy.spec, deployment.replicas);
+    }
+    let why = match shortcut {
+        Some(Shortcut::Restart) => " (a restart skips the steps)",
+        Some(Shortcut::Return) => " (a return to a recent stable template skips the steps)",
+        None if deployment.recreates => " (a Recreate Deployment gets gates only)",
+        None => "",
+    };
+    run.note(reason, format!("Following {} {}: {}{why}", copy.kind, copy.name, copy.spec.outline()));
+    run.plan = copy.spec.clone();
+    run.status.plan = Some(copy);
+    Ok(())
+}
+
+fn fit(mut plan: Plan, shortcut: Option<Shortcut>, recreates: bool) -> Plan {
+    if shortcut.is_some() {
+        plan.steps.clear();
+        if plan.fast_track_skips_gates() {
+            plan.gates = None;
+        }
+    }
+    if recreates {
+        // A canary would run beside a singleton. The approvals that its steps ask for are still needed.
+        for gate in std::mem::take(&mut plan.steps).into_iter().filter_map(|step| step.gate) {
+            require(&mut plan.gates.get_or_insert_default().confirm_promotion, &gate);
+        }
+    }
+    plan
+}
+
+/// Makes `gate` at least as strict as `required`.
+fn require(gate: &mut Option<Gate>, required: &Gate) {
+    let gate = gate.get_or_insert_with(|| required.clone());
+    gate.approvals = gate.approvals.max(required.approvals);
+    gate.allow_self_approval = required.allow_self_approval.filter(|allowed| !allowed).or(gate.allow_self_approval);
+    if !required.groups.is_empty() {
+        gate.groups.retain(|group| required.groups.contains(group));
+        if gate.groups.is_empty() {
+            gate.groups.clone_from(&required.groups);
+        }
+    }
+}
+
+/// Keeps the gates that the revision still has to pass, and finds its place in the edited plan.
+fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
+    let old = &run.plan;
+    let Gates { confirm_rollout, confirm_promotion } = old.gates.clone().unwrap_or_default();
+    confirm_rollout.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_rollout, gate));
+    confirm_promotion.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_promotion, gate));
+    let current = run.status.step.unwrap_or(0);
+    let is_done = run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion);
+    let shape = |plan: &Plan, step| (plan.weight_at(step), plan.size_at(step, replicas));
+    let same_place = current <= new.last_step() && (1..=current).all(|step| shape(old, step) == shape(new, step));
+    let live = (weights::set_weight(run.seen), run.canary().map_or(0, |set| set.available));
+    let is_large_enough = |plan: &Plan, step| shape(plan, step).0 >= live.0 && shape(plan, step).1 >= live.1;
+    let first_large_enough = |plan: &Plan| (1..=plan.last_step()).find(|step| is_large_enough(plan, *step));
+    let mut place = if same_place { current } else { first_large_enough(new).unwrap_or(new.last_step() + 1) };
+    if place > new.last_step() {
+        let weight = old.weight_at(current).max(new.weight_at(place));
+        new.steps.push(Step { weight: Some(weight), replicas: Some(Amount::Count(old.size_at(current, replicas))), ..Step::default() });
+    }
+    let mut from = (place + u32::from(same_place && is_done)).max(1);
+    for step in (current + u32::from(is_done)).max(1)..=old.last_step() {
+        from = keep_step_gate(old, step, new, from);
+    }
+    if !same_place {
+        place = place.min(new.last_step());
+        (run.status.step, run.status.gate) = (Some(place), None);
+        (run.status.clock.step_reached_at, run.status.clock.progress) = (None, None);
+    }
+}
+
+/// Puts the gate of an old step into `new`, at step `from` or later and at no higher weight. Returns where.
+fn keep_step_gate(old: &Plan, step: u32, new: &mut Plan, from: u32) -> u32 {
+    let Some((source, gate)) = old.step(step).and_then(|it| Some((it, it.gate.as_ref()?))) else { return from };
+    let weight = old.weight_at(step);
+    let within = || (from..=new.last_step()).take_while(|step| new.weight_at(*step) <= weight);
+    let gated = within().find(|step| new.step(*step).is_some_and(|it| it.gate.is_some()));
+    let place = gated.or_else(|| within().filter(|step| new.weight_at(*step) == weight).last());
+    let after = within().last().unwrap_or(from - 1);
+    let number = place.unwrap_or_else(|| {
+        let weight = Some(weight.max(new.weight_at(after)));
+        new.steps.insert(after as usize, Step { weight, replicas: source.replicas, ..Step::default() });
+        after + 1
+    });
+    if let Some(kept) = new.steps.get_mut(number as usize - 1) {
+        require(&mut kept.gate, gate);
+    }
+    number + 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn plan(steps: Value) -> Plan {
+        read_plan(&json!({"steps": steps})).unwrap()
+    }
+
+    #[test]
+    fn a_step_gate_survives_every_edit() {
+        let old = plan(json!([{"weight": 10}, {"weight": 50, "gate": {}}]));
+        for (steps, outline) in [
+            (json!([{"weight": 50}]), "50% > confirm-step > promote"),
+            (json!([{"weight": 40, "gate": {}}, {"weight": 80}]), "40% > confirm-step > 80% > promote"),
+            (json!([{"weight": 20}, {"weight": 80}]), "20% > 50% > confirm-step > 80% > promote"),
+            (json!([]), "50% > confirm-step > promote"),
+        ] {
+            let mut new = plan(steps);
+            keep_step_gate(&old, 2, &mut new, 1);
+            assert_eq!(new.outline(), outline);
+        }
+    }
+
+    #[test]
+    fn an_edit_cannot_weaken_a_gate() {
+        let strict = Gate { approvals: Some(2), groups: vec!["sre".into()], allow_self_approval: Some(false), timeout: None };
+        let mut edited = Some(Gate { groups: vec!["everyone".into()], allow_self_approval: Some(true), ..Gate::default() });
+        require(&mut edited, &strict);
+        assert_eq!(edited, Some(strict));
+    }
+
+    #[test]
+    fn recreate_keeps_the_approvals_of_its_steps() {
+        assert_eq!(fit(plan(json!([{"weight": 10, "gate": {}}])), None, true).outline(), "confirm-promotion > promote");
+    }
+}

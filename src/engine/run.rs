@@ -1,0 +1,165 @@
+//! One pass over a running revision, on a draft of its status.
+
+use super::{Flow, Observed, Pass, Stop, ending, interrupts, promote, replan, report, settle, steps};
+use crate::{
+    model::{
+        hold::Hold,
+        json::one_line,
+        names,
+        plan::{OnDeadline, Plan},
+        revision::Revision,
+        span::Span,
+        status::{Entry, Outcome, Phase, Progress, RevisionStatus},
+    },
+    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+};
+
+pub(super) struct Run<'p, 'a> {
+    pub pass: &'p mut Pass<'a>,
+    pub seen: &'a Observed,
+    pub revision: &'a Revision,
+    pub status: RevisionStatus,
+    /// The plan in `status`, or the defaults.
+    pub plan: Plan,
+    /// Transitions that are not stored yet.
+    pub entries: Vec<Entry>,
+    /// The reason of the condition Stalled.
+    pub stalled: Option<&'static str>,
+}
+
+pub(super) fn advance<'a>(pass: &mut Pass<'a>, revision: &'a Revision) -> Flow {
+    let status = revision.status.clone();
+    let plan = status.plan.as_ref().map(|copy| copy.spec.clone()).unwrap_or_default();
+    let mut run = Run { seen: pass.seen, pass, revision, status, plan, entries: Vec::new(), stalled: None };
+    let mut flow = Ok(());
+    if run.status.outcome.is_none() {
+        flow = run.go_forward();
+        flow = run.absorb_refusal(flow);
+    }
+    if run.status.outcome.is_some() && !matches!(flow, Err(Stop::Read(_))) {
+        flow = ending::advance(&mut run);
+        flow = run.absorb_refusal(flow);
+    }
+    report::conclude(run, flow)
+}
+
+impl<'a> Run<'_, 'a> {
+    fn go_forward(&mut self) -> Flow {
+        let (deployment, hold) = interrupts::check(self)?;
+        replan::refresh(self, deployment)?;
+        interrupts::check_bypass(self, hold);
+        if self.status.phase == Phase::Pending {
+            steps::begin(self, deployment, hold)?;
+        }
+        if self.status.phase == Phase::Progressing {
+            steps::advance(self, deployment, hold)?;
+        }
+        promote::advance(self, deployment, hold)
+    }
+
+    fn absorb_refusal(&mut self, flow: Flow) -> Flow {
+        match (&flow, &self.seen.refusal) {
+            (Err(Stop::Write(write)), Some(refusal)) => {
+                self.wait_for(0, format!("Cannot write {} {}: {}", write.kind.name(), write.target.name, one_line(refusal, 400)))
+            }
+            _ => flow,
+        }
+    }
+
+    /// Records a transition.
+    pub fn note(&mut self, reason: &str, message: String) {
+        self.status.message.clone_from(&message);
+        self.entries.push(Entry { at: self.pass.now, reason: reason.to_owned(), message });
+    }
+
+    pub fn enter(&mut self, phase: Phase, reason: &str, message: String) {
+        self.status.phase = phase;
+        self.status.gate = None;
+        self.status.clock.progress = None;
+        self.note(reason, message);
+    }
+
+    /// Decides how the revision ends. Clean-up follows.
+    pub fn end<T>(&mut self, phase: Phase, reason: &str, message: String) -> Flow<T> {
+        let becomes_stable = phase == Phase::Succeeded;
+        self.status.outcome = Some(Outcome { phase, reason: reason.to_owned(), message: message.clone(), becomes_stable });
+        self.status.clock.paused_at = None;
+        self.enter(if becomes_stable { Phase::Promoting } else { Phase::RollingBack }, reason, message);
+        Err(Stop::Wait)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.status.clock.paused_at.is_some()
+    }
+
+    /// Waits for a person or a timer. That does not count towards the deadline.
+    pub fn rest<T>(&mut self, message: String) -> Flow<T> {
+        self.status.clock.progress = None;
+        self.status.message = message;
+        Err(Stop::Wait)
+    }
+
+    /// Waits for the cluster. Only a `count` above the best so far is progress.
+    pub fn wait_for<T>(&mut self, count: u32, message: String) -> Flow<T> {
+        if self.is_paused() {
+            return Err(Stop::Wait);
+        }
+        let deadline = self.plan.deadline();
+        if !self.has_waited(count, deadline) {
+            self.status.message = message;
+            return Err(Stop::Wait);
+        }
+        self.fail("ProgressDeadlineExceeded", format!("No progress for {deadline}. {message}"), self.plan.on_deadline == Some(OnDeadline::Report))
+    }
+
+    /// Whether there has been no progress for `limit`.
+    pub fn has_waited(&mut self, count: u32, limit: Span) -> bool {
+        let progress = self.status.clock.progress.filter(|progress| progress.best >= count);
+        let progress = progress.unwrap_or(Progress { at: self.pass.now, best: count });
+        self.status.clock.progress = Some(progress);
+        self.pass.is_due(limit.after(progress.at))
+    }
+
+    /// Rolls back, unless that is under way, or someone has said that this revision ships whatever happens.
+    fn fail<T>(&mut self, reason: &'static str, message: String, only_report: bool) -> Flow<T> {
+        if !only_report && self.status.bypass.is_none() && self.status.outcome.is_none() {
+            return self.end(Phase::Failed, reason, message);
+        }
+        if !self.revision.status.holds("Stalled") {
+            self.note("Stalled", message.clone());
+        }
+        (self.stalled, self.status.message) = (Some(reason), message);
+        Err(Stop::Wait)
+    }
+
+    /// Waits for a ReplicaSet of this revision, and fails if its pods cannot run.
+    pub fn wait_for_pods<T>(&mut self, set: &ReplicaSet, count: u32, message: &str) -> Flow<T> {
+        match settle::trouble(self.pass, set)? {
+            Some(trouble) if trouble.fatal_at.is_some_and(|at| at <= self.pass.now) => {
+                self.fail("PodFailed", format!("The new pods cannot run: {}", trouble.message), false)
+            }
+            Some(trouble) => self.wait_for(count, format!("{message}: {}", trouble.message)),
+            None => self.wait_for(count, message.to_owned()),
+        }
+    }
+
+    /// The held Deployment, if it is still the one that this revision was made for.
+    pub fn held(&self) -> Option<(&'a Deployment, &'a Hold)> {
+        self.seen.held().filter(|(deployment, _)| deployment.meta.uid == self.revision.spec.workload.uid)
+    }
+
+    pub fn canary_hash(&self) -> String {
+        names::canary_pod_hash(&self.revision.meta.uid)
+    }
+
+    /// The ReplicaSet that Rollgate made for this revision, adopted or not.
+    pub fn canary(&self) -> Option<&'a ReplicaSet> {
+        let name = names::replica_set(&self.seen.name, &self.canary_hash());
+        self.seen.replica_sets.get(&name).filter(|set| !set.meta.deleting && set.hash == self.revision.spec.hash)
+    }
+
+    /// The ReplicaSet that runs this revision's template, whoever made it.
+    pub fn candidate(&self) -> Option<&'a ReplicaSet> {
+        self.canary().or_else(|| self.seen.owned_with(&self.revision.spec.hash))
+    }
+}

@@ -1,0 +1,129 @@
+//! Brings a held Deployment to one live ReplicaSet, the stable one, and keeps unapproved ones from starting.
+//!
+//! A paused Deployment with two live ReplicaSets never finishes its roll, so size intents finish it.
+
+use serde_json::Value;
+
+use super::{Flow, Observed, Pass, Query, write};
+use crate::{
+    model::{
+        hash::{template_hash, text_hash},
+        hold::Hold,
+        json::Json,
+        kind::Kind,
+        marks::POD_HASH,
+        selector::Selector,
+        span::Span,
+    },
+    workloads::{
+        deployment::Deployment,
+        pod::Trouble,
+        replica_set::{self, ReplicaSet},
+    },
+};
+
+/// How long an interrupted roll may lag behind the pods that it replaces before it counts as stalled.
+const PATIENCE: Span = Span::seconds(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Settling {
+    Done,
+    Rolling,
+    /// The stable template does not come up, so other pods have to go on serving.
+    Stuck,
+}
+
+pub(super) fn stable_template<'a>(seen: &'a Observed, hold: &Hold) -> Option<&'a Value> {
+    let recorded = seen.revisions.values().flat_map(|it| [&it.spec.stable_template, &it.spec.template]);
+    let mut recorded = recorded.filter(|template| template_hash(template) == hold.stable);
+    seen.stable().map(|set| &set.template).or_else(|| recorded.next())
+}
+
+/// Makes sure that stable has a ReplicaSet, and that a scale-up from zero would start no other.
+pub(super) fn guard(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    let seen = pass.seen;
+    let stable = seen.stable();
+    let is_other = |set: &&ReplicaSet| stable.is_none_or(|stable| stable.meta.uid != set.meta.uid);
+    let would_start = |set: &&ReplicaSet| set.hash == deployment.hash || stable.is_some_and(|it| set.is_newer_than(it));
+    if stable.is_none() {
+        if let Some(template) = stable_template(seen, hold) {
+            return recreate(deployment, template);
+        }
+        // The hold began before the controller had made a ReplicaSet of the previous template.
+        if let Some(live) = seen.owned().filter(|set| set.size > 0).max_by_key(|set| set.available) {
+            return write::hold(deployment, Some(&Hold { stable: live.hash.clone(), ..hold.clone() }));
+        }
+    }
+    match seen.owned().filter(is_other).filter(would_start).find(|set| !set.is_active()) {
+        Some(set) => write::delete(Kind::ReplicaSet, &set.meta),
+        None => Ok(()),
+    }
+}
+
+fn recreate(deployment: &Deployment, template: &Value) -> Flow {
+    let pod_hash = text_hash(&format!("{}/{}", deployment.meta.uid, deployment.meta.generation), 10);
+    let mut set = replica_set::manifest(deployment, template, &pod_hash, 0);
+    let labels = set["spec"]["template"]["metadata"]["labels"].clone();
+    set.put(&["metadata", "labels"], labels);
+    set.put(&["metadata", "ownerReferences"], vec![deployment.meta.as_controller(Kind::Deployment)]);
+    write::create(Kind::ReplicaSet, set)
+}
+
+pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow<Settling> {
+    guard(pass, deployment, hold)?;
+    let (seen, name) = (pass.seen, &deployment.meta.name);
+    let Some(stable) = seen.stable() else { return Ok(Settling::Done) };
+    let others: Vec<&ReplicaSet> = seen.owned().filter(|set| set.meta.uid != stable.meta.uid && set.is_active()).collect();
+    if deployment.recreates && (!others.is_empty() || stable.intent == Some(0)) && !is_clear_of_others(pass, deployment, stable)? {
+        write::ensure_size(name, stable, stable.size)?;
+        others.iter().try_for_each(|set| write::ensure_size(name, set, 0))?;
+        return Ok(Settling::Rolling);
+    }
+    if others.is_empty() {
+        seen.owned().try_for_each(write::ensure_unsized)?;
+        return Ok(Settling::Done);
+    }
+    write::ensure_size(name, stable, deployment.replicas)?;
+    let mut missing = deployment.availability_floor().max(deployment.replicas.min(1)).saturating_sub(stable.available);
+    for set in &others {
+        let kept = missing.min(set.available);
+        write::ensure_size(name, set, kept)?;
+        missing -= kept;
+    }
+    let Some(best) = others.iter().filter(|set| set.size > 0).max_by_key(|set| set.available) else { return Ok(Settling::Rolling) };
+    let failing = trouble(pass, stable)?.is_some_and(|it| it.fatal_at.is_some_and(|at| at <= pass.now));
+    if !failing && !pass.is_due(PATIENCE.after(hold.requested_at.max(stable.meta.created))) {
+        return Ok(Settling::Rolling);
+    }
+    if !hold.fell_back && hold.rejected.is_none() && (failing || best.available > stable.available) {
+        return write::hold(deployment, Some(&Hold { stable: best.hash.clone(), fell_back: true, ..hold.clone() }));
+    }
+    Ok(if failing || pass.is_due(PATIENCE.after(PATIENCE.after(hold.requested_at))) { Settling::Stuck } else { Settling::Rolling })
+}
+
+/// A ReplicaSet does not count terminating pods, and Recreate must wait for them too.
+fn is_clear_of_others(pass: &mut Pass<'_>, deployment: &Deployment, stable: &ReplicaSet) -> Flow<bool> {
+    pass.follow(Query::labelled(Kind::Pod, deployment.selector.clone()))?;
+    let mut pods = pass.seen.pods.values().filter(|pod| !pod.ended && deployment.selector.matches(&pod.meta.labels));
+    let others_idle = pass.seen.owned().all(|set| set.meta.uid == stable.meta.uid || !set.is_active());
+    Ok(others_idle && pods.all(|pod| stable.meta.controls(&pod.meta)))
+}
+
+/// The worst reason why a ReplicaSet is short of available pods. The workload is woken when it turns fatal.
+pub(super) fn trouble(pass: &mut Pass<'_>, set: &ReplicaSet) -> Flow<Option<Trouble>> {
+    if set.available >= set.size {
+        return Ok(None);
+    }
+    let (seen, now) = (pass.seen, pass.now);
+    pass.follow(Query::labelled(Kind::Pod, Selector::label(POD_HASH, &set.pod_hash)))?;
+    let pods = || seen.pods.values().filter(|pod| set.meta.controls(&pod.meta));
+    let slowest = pods().filter_map(|pod| Some((pod.mount_check_at()?, &pod.meta.uid))).min();
+    if let Some((_, uid)) = slowest.filter(|(at, _)| pass.is_due(*at)) {
+        pass.follow(Query::with_field(Kind::Event, "involvedObject.uid", uid))?;
+    }
+    let worst = pods().filter_map(|pod| pod.trouble.clone()).min_by_key(|it| (it.fatal_at.is_none(), it.fatal_at));
+    if let Some(fatal_at) = worst.as_ref().and_then(|it| it.fatal_at).filter(|at| *at > now) {
+        pass.is_due(fatal_at);
+    }
+    Ok(worst.or_else(|| set.refusal.clone().map(|message| Trouble { message, fatal_at: None })))
+}

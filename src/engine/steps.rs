@@ -1,0 +1,164 @@
+//! From the first gate to the last: starts the canary, sizes it, and moves through the steps.
+
+use serde_json::json;
+
+use super::{
+    Flow, Query, Stop, gates, replan,
+    run::Run,
+    settle::{self, Settling},
+    targets, weights, write,
+};
+use crate::{
+    model::{amount::Amount, decision::Action, hold::Hold, json::Json, kind::Kind, marks, span::Span, status::Phase},
+    traffic::service::Service,
+    workloads::{
+        deployment::Deployment,
+        replica_set::{self, ReplicaSet},
+    },
+};
+
+/// How long a step waits for stable pods. After that they count as broken, and must not block their own fix.
+const STABLE_PATIENCE: Span = Span::seconds(30);
+
+pub(super) fn begin(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    settle::settle(run.pass, deployment, hold)?;
+    if run.status.plan.is_none() {
+        let cause = replan::find_plan(run.pass)?.err().unwrap_or_default();
+        if !run.revision.status.holds("Stalled") {
+            run.note("NoPlan", format!("Held, because {cause}"));
+        }
+        run.stalled = Some("NoPlan");
+        return run.rest(format!("Held, because {cause}"));
+    }
+    gates::pass(run, Action::ConfirmRollout)?;
+    run.enter(Phase::Progressing, "Started", "The rollout has started".into());
+    Ok(())
+}
+
+pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+    weights::shed(run, deployment.replicas)?;
+    let settling = settle::settle(run.pass, deployment, hold)?;
+    if run.status.traffic.is_none() && !run.plan.steps.is_empty() {
+        if run.is_paused() {
+            return Err(Stop::Wait);
+        }
+        let stable = run.seen.stable();
+        if settling == Settling::Rolling {
+            return run.rest("Waiting for the previous roll to finish".into());
+        }
+        run.status.traffic = Some(targets::discover(run, stable.filter(|_| settling == Settling::Done))?);
+    }
+    loop {
+        if let Some(step) = run.status.step {
+            hold_step(run, deployment, step)?;
+            leave_step(run, step)?;
+        }
+        let next = run.status.step.unwrap_or(0) + 1;
+        if next > run.plan.last_step() {
+            break;
+        }
+        (run.status.step, run.status.clock.step_reached_at) = (Some(next), None);
+        let (size, weight) = (run.plan.size_at(next, deployment.replicas), run.plan.weight_at(next));
+        let aim = format!("Step {next} of {}: aiming for weight {weight} with a canary of {size}", run.plan.last_step());
+        run.enter(Phase::Progressing, "StepStarted", aim);
+    }
+    gates::pass(run, Action::ConfirmPromotion)?;
+    run.enter(Phase::Promoting, "Promoting", "Replacing the stable pods".into());
+    Ok(())
+}
+
+fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
+    if run.is_paused() {
+        return Err(Stop::Wait);
+    }
+    if run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion) {
+        return Ok(());
+    }
+    let position = format!("Step {step} of {}", run.plan.last_step());
+    if run.status.clock.step_reached_at.is_none() {
+        run.note("StepReached", format!("{position}: the canary has {}% of the traffic", super::report::share(run)));
+    }
+    let reached = *run.status.clock.step_reached_at.get_or_insert(run.pass.now);
+    let duration = run.plan.step(step).and_then(|step| step.duration).unwrap_or_default();
+    if !run.pass.is_due(duration.after(reached)) {
+        return run.rest(format!("{position}: staying for {duration}"));
+    }
+    gates::pass(run, Action::ConfirmStep)
+}
+
+/// Makes the step's pods and weight real, and keeps them so.
+pub(super) fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow {
+    let seen = run.seen;
+    let mut size = run.plan.size_at(step, deployment.replicas);
+    let frozen = run.is_paused() && run.status.clock.step_reached_at.is_none();
+    if frozen {
+        size = size.min(run.canary().map_or(0, |set| set.size).max(run.plan.size_at(step - 1, deployment.replicas)));
+    }
+    separate_services(run)?;
+    let Some(canary) = run.canary() else {
+        return if size == 0 { Ok(()) } else { create_canary(run, deployment, size) };
+    };
+    write::ensure_size(&seen.name, canary, size)?;
+    if !canary.observed || canary.available < size {
+        return run.wait_for_pods(canary, canary.available, &format!("Step {step}: waiting for the canary's pods"));
+    }
+    if frozen {
+        return Ok(());
+    }
+    let weight = if size == 0 { 0 } else { run.plan.weight_at(step) };
+    if run.status.clock.step_reached_at.is_none() {
+        wait_for_stable(run, canary, Amount::Percent(100 - weight.min(100)).of(deployment.replicas))?;
+    }
+    weights::raise_to(run, canary, weight)
+}
+
+fn wait_for_stable(run: &mut Run<'_, '_>, canary: &ReplicaSet, needed: u32) -> Flow {
+    let Some(stable) = run.seen.stable().filter(|set| set.available < needed) else { return Ok(()) };
+    let patience = STABLE_PATIENCE.min(run.plan.deadline().divided_by(2));
+    if settle::trouble(run.pass, stable)?.is_some() || run.has_waited(canary.available, patience) {
+        return Ok(());
+    }
+    run.wait_for(canary.available, "Waiting for enough stable pods to carry their share".into())
+}
+
+/// Pins the user's Service to stable before any new pod exists, and gives the canary a Service of its own.
+fn separate_services(run: &mut Run<'_, '_>) -> Flow {
+    let (seen, traffic) = (run.seen, run.status.traffic.clone().unwrap_or_default());
+    let (Some(name), Some(canary_name), Some(stable)) = (traffic.service, traffic.canary_service, seen.stable()) else { return Ok(()) };
+    let Some(service) = read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name)) else {
+        return run.wait_for(0, format!("Service {name} is gone, or was narrowed by someone else; restore it"));
+    };
+    write::ensure_pin(&seen.name, service, &stable.pod_hash)?;
+    let spec = service.canary_spec(&run.canary_hash());
+    match read_service(run, &canary_name)? {
+        None => {
+            let mut metadata = write::intent(&seen.name, marks::CANARY_OF, Some(seen.name.clone()));
+            metadata.put(&["name"], canary_name);
+            metadata.put(&["ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
+            write::create(Kind::Service, json!({"metadata": metadata, "spec": spec}))
+        }
+        Some(found) if found.canary_of.as_ref() != Some(&seen.name) => run.wait_for(0, targets::name_taken(&canary_name)),
+        Some(found) if found.ports != service.ports => {
+            write::send(Kind::Service, &found.meta, write::Change::Patch(json!({"spec": {"ports": service.ports}})))
+        }
+        Some(_) if run.canary().is_none() && !weights::endpoints_follow_pin(run, &name)? => {
+            run.wait_for(0, format!("Waiting for the endpoints of Service {name}"))
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+/// A Service with a mark has been read already, and is watched.
+pub(super) fn read_service<'a>(run: &mut Run<'_, 'a>, name: &str) -> Flow<Option<&'a Service>> {
+    if run.seen.services.get(name).is_none_or(|service| service.meta.marks.is_empty()) {
+        run.pass.follow(Query::named(Kind::Service, name))?;
+    }
+    Ok(run.seen.services.get(name))
+}
+
+fn create_canary(run: &Run<'_, '_>, deployment: &Deployment, size: u32) -> Flow {
+    let mut set = replica_set::manifest(deployment, &run.revision.spec.template, &run.canary_hash(), size);
+    json_patch::merge(&mut set["metadata"], &write::size_intent(&run.seen.name, size));
+    set.put(&["metadata", "ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
+    write::create(Kind::ReplicaSet, set)
+}

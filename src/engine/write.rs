@@ -1,0 +1,119 @@
+//! The writes that the engine asks for. Each states an absolute intent, so repeating one is harmless.
+
+use serde_json::{Value, json};
+
+use super::{Flow, Observed, Stop};
+use crate::{
+    model::{
+        hold::Hold,
+        json::{Json, to_text},
+        kind::Kind,
+        marks::{self, Pin, Size, Split},
+        meta::Meta,
+        names,
+    },
+    traffic::{http_route::HttpRoute, service::Service},
+    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub kind: Kind,
+    /// The object as it was read. For a create, only the name is set.
+    pub target: Meta,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Create(Value),
+    /// A merge patch. It holds while the target's uid and marks are those that were read.
+    Patch(Value),
+    /// A revision's whole status. It holds only for the resourceVersion that was read.
+    Status(Value),
+    /// Holds only for the resourceVersion that was read.
+    Delete,
+}
+
+pub(super) fn send<T>(kind: Kind, target: &Meta, change: Change) -> Flow<T> {
+    Err(Stop::Write(Box::new(Write { kind, target: target.clone(), change })))
+}
+
+pub(super) fn create<T>(kind: Kind, mut object: Value) -> Flow<T> {
+    object.put(&["apiVersion"], kind.api_version());
+    object.put(&["kind"], kind.name());
+    let target = Meta { name: object["metadata"]["name"].text().to_owned(), ..Meta::default() };
+    send(kind, &target, Change::Create(object))
+}
+
+pub(super) fn delete<T>(kind: Kind, target: &Meta) -> Flow<T> {
+    send(kind, target, Change::Delete)
+}
+
+/// The metadata that sets an intent, with the labels that find it. With no value, it removes them.
+pub(super) fn intent(workload: &str, key: &str, value: Option<String>) -> Value {
+    let labels = json!({
+        marks::MANAGED: value.as_ref().map(|_| "true"),
+        marks::WORKLOAD: value.as_ref().map(|_| names::workload_id(workload)),
+    });
+    json!({"labels": labels, "annotations": {key: value}})
+}
+
+pub(super) fn hold<T>(deployment: &Deployment, hold: Option<&Hold>) -> Flow<T> {
+    let metadata = json!({"labels": {marks::HELD: hold.map(Hold::state)}, "annotations": {marks::HOLD: hold.map(to_text)}});
+    send(Kind::Deployment, &deployment.meta, Change::Patch(json!({"metadata": metadata})))
+}
+
+pub(super) fn size_intent(workload: &str, replicas: u32) -> Value {
+    intent(workload, marks::SIZE, Some(to_text(&Size { workload: workload.to_owned(), replicas })))
+}
+
+pub(super) fn ensure_size(workload: &str, set: &ReplicaSet, replicas: u32) -> Flow {
+    if (set.intent, set.size) == (Some(replicas), replicas) {
+        return Ok(());
+    }
+    // The ReplicaSet hook fails open, so the size is written as well as intended.
+    let patch = json!({"metadata": size_intent(workload, replicas), "spec": {"replicas": replicas}});
+    send(Kind::ReplicaSet, &set.meta, Change::Patch(patch))
+}
+
+pub(super) fn ensure_unsized(set: &ReplicaSet) -> Flow {
+    if !set.is_marked() {
+        return Ok(());
+    }
+    let mut metadata = intent("", marks::SIZE, None);
+    metadata.put(&["annotations", marks::HOLD], Value::Null);
+    send(Kind::ReplicaSet, &set.meta, Change::Patch(json!({"metadata": metadata})))
+}
+
+pub(super) fn ensure_pin(workload: &str, service: &Service, pod_hash: &str) -> Flow {
+    if service.pinned_hash() == Some(pod_hash) && service.selected_hash.as_deref() == Some(pod_hash) {
+        return Ok(());
+    }
+    let pin = to_text(&Pin { workload: workload.to_owned(), pod_hash: pod_hash.to_owned() });
+    send(Kind::Service, &service.meta, Change::Patch(json!({"metadata": intent(workload, marks::PIN, Some(pin))})))
+}
+
+pub(super) fn ensure_unpinned(seen: &Observed) -> Flow {
+    let Some(service) = seen.pinned_services().next() else { return Ok(()) };
+    send(Kind::Service, &service.meta, Change::Patch(json!({"metadata": intent("", marks::PIN, None)})))
+}
+
+/// Admission removes the label `managed` with the route's last split.
+pub(super) fn split(workload: &str, route: &HttpRoute, split: Option<&Split>) -> Flow {
+    let key = format!("{}{}", marks::SPLIT, names::workload_id(workload));
+    let labels = json!({marks::MANAGED: "true", &key: split.map(|_| "true")});
+    let patch = json!({"metadata": {"labels": labels, "annotations": {key: split.map(to_text)}}});
+    send(Kind::HttpRoute, &route.meta, Change::Patch(patch))
+}
+
+/// Removes what steered traffic, in the order that leaves no route pointing at nothing.
+pub(super) fn ensure_traffic_restored(seen: &Observed) -> Flow {
+    if let Some((route, _)) = seen.split_routes().next() {
+        return split(&seen.name, route, None);
+    }
+    if let Some(service) = seen.services.values().find(|it| it.canary_of.as_ref() == Some(&seen.name) && !it.meta.deleting) {
+        return delete(Kind::Service, &service.meta);
+    }
+    ensure_unpinned(seen)
+}
