@@ -53,10 +53,6 @@ impl Hook {
         (Self::Plan, "plan"),
         (Self::Namespace, "namespace"),
     ];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().find(|(_, found)| *found == name).map(|(hook, _)| *hook)
-    }
 }
 
 /// A create or an update.

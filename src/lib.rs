@@ -5,7 +5,13 @@
 //! Up to `admission` there is no I/O and no clock.
 
 pub mod admission;
+pub mod app;
+pub mod certs;
+pub mod cli;
+pub mod cluster;
 pub mod engine;
 pub mod model;
+pub mod server;
 pub mod traffic;
+pub mod worker;
 pub mod workloads;

@@ -36,7 +36,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         None => {
             marks::strip(&mut case.object);
             if carried.is_some() && !request.own {
-                case.warnings.push("Rollgate removed the marks of an earlier hold from this copy of the Deployment".into());
+                case.warnings
+                    .push("Rollgate removed the marks of an earlier hold from this copy of the Deployment".into());
             }
         }
     }
@@ -128,17 +129,23 @@ fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
     let warning = match (&hold.bypass, &hold.rejected) {
         _ if hold.released => return,
-        (Some(bypass), _) if bypass.at == request.now => "Rollgate ships this template without the gate, and records that".to_owned(),
+        (Some(bypass), _) if bypass.at == request.now => {
+            "Rollgate ships this template without the gate, and records that".to_owned()
+        }
         (None, Some(rejection)) => format!(
             "Rollgate rejected this template as revision {}, and it stays held; apply a fix, or use `rollgate retry` or `rollgate undo`",
             rejection.revision
         ),
-        _ if changed && hold.pending == hold.stable => "Rollgate returns this Deployment to its stable template".to_owned(),
+        _ if changed && hold.pending == hold.stable => {
+            "Rollgate returns this Deployment to its stable template".to_owned()
+        }
         _ if changed && request.object.annotation(BYPASS).is_some() => {
             format!("Rollgate holds this change, since {BYPASS} only counts when its reason is new")
         }
         _ if changed => "Rollgate holds this change until it passes its plan".to_owned(),
-        _ if resumed && request.object.label(HELD).is_some() => "Rollgate keeps this Deployment paused while it holds a change".to_owned(),
+        _ if resumed && request.object.label(HELD).is_some() => {
+            "Rollgate keeps this Deployment paused while it holds a change".to_owned()
+        }
         _ => return,
     };
     case.warnings.push(format!("{warning}. See: {follow}"));

@@ -21,7 +21,9 @@ pub(super) fn find(case: &Case<'_>, gated: bool) -> Result<Option<Used>, Halt> {
     let bypass = bypass.filter(|_| gated && !request.old.is_null());
     let (deed, reason, ships) = match (bypass, plan_change(case)?) {
         (Some(reason), _) if reason.trim().is_empty() => {
-            return Err(Refusal::Malformed(format!("{BYPASS} is empty; give the reason for the bypass as its value")).into());
+            return Err(
+                Refusal::Malformed(format!("{BYPASS} is empty; give the reason for the bypass as its value")).into()
+            );
         }
         (Some(reason), _) => (format!("setting {BYPASS}"), reason.to_owned(), true),
         (None, Some(deed)) => {

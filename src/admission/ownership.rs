@@ -36,14 +36,16 @@ pub(super) fn forget_our_writes(object: &mut Value) {
 ///
 /// `changed` says that the caller gave the field a new value, which takes it from its earlier owners.
 pub(super) fn update(case: &mut Case<'_>, spec_field: &str, rewritten: bool, changed: bool) {
-    let saved: Option<Vec<Value>> = case.request.old.mark(OWNERS);
+    let stored: Option<Vec<Value>> = case.request.old.mark(OWNERS);
     case.object.set_annotation(OWNERS, None);
-    if !rewritten && saved.is_none() {
+    if !rewritten && stored.is_none() {
         return;
     }
     let key = format!("f:{spec_field}");
     let claims = take_claims(&mut case.object, &key);
-    let owners = match saved.filter(|_| !changed) {
+    // On reinvocation, the first pass has moved the claims into the incoming mark.
+    let saved = case.request.object.mark(OWNERS).filter(|_| claims.is_empty());
+    let owners = match saved.or(stored.filter(|_| !changed)) {
         None => claims,
         Some(mut owners) => {
             // Writing the value that is there already makes only an apply its co-owner.

@@ -35,7 +35,10 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
 fn keep_empty(case: &Case<'_>) -> Option<Size> {
     let request = case.request;
     let hold = Hold::read(request.object).filter(|hold| !hold.released && hold.pending != hold.stable)?;
-    let owner = request.old["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "Deployment")?;
-    (!request.own && request.old["spec"]["replicas"] == 0 && template_hash(&request.old["spec"]["template"]) == hold.pending)
+    let owner =
+        request.old["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "Deployment")?;
+    (!request.own
+        && request.old["spec"]["replicas"] == 0
+        && template_hash(&request.old["spec"]["template"]) == hold.pending)
         .then(|| Size { workload: owner["name"].text().to_owned(), replicas: 0 })
 }

@@ -13,7 +13,8 @@ use crate::model::{
 
 const DECISIONS: [&str; 2] = ["spec", "decisions"];
 /// Those who delete or orphan a revision because its workload or namespace is going.
-const CONTROLLERS: [&str; 2] = ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
+const CONTROLLERS: [&str; 2] =
+    ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
@@ -46,7 +47,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
 fn sign(case: &Case<'_>, wish: &Value) -> Result<Option<Decision>, Halt> {
     let request = case.request;
     let wish = Decision::deserialize(wish).map_err(|error| Refusal::Malformed(format!("the new decision: {error}")))?;
-    let revision = Revision::read(request.old).map_err(|error| Refusal::Malformed(format!("the stored revision: {error}")))?;
+    let revision =
+        Revision::read(request.old).map_err(|error| Refusal::Malformed(format!("the stored revision: {error}")))?;
     case.require(wish.action.verb(), Some(case.name()), &wish.action.to_string())?;
     let signed = wish.sign(&revision, request.user, request.now)?;
     if signed.is_some() && revision.is_finished() {

@@ -10,12 +10,23 @@ use crate::model::{
 /// Reviews twice, as the API server may, and checks that the second pass changes nothing.
 fn admit(hook: Hook, caller: &str, old: &Value, object: &Value) -> Result<Value, Refusal> {
     let user = User { username: caller.into(), ..User::default() };
-    let request = Request { hook, namespace: "shop", object, old, user: &user, own: caller == "rollgate", now: Timestamp::UNIX_EPOCH };
+    let request = Request {
+        hook,
+        namespace: "shop",
+        object,
+        old,
+        user: &user,
+        own: caller == "rollgate",
+        now: Timestamp::UNIX_EPOCH,
+    };
     let mut answers = Answers::new();
     loop {
         match review(request, &answers) {
             Ok(first) => {
-                assert_eq!(review(Request { object: &first.object, ..request }, &answers).unwrap().object, first.object);
+                assert_eq!(
+                    review(Request { object: &first.object, ..request }, &answers).unwrap().object,
+                    first.object
+                );
                 return Ok(first.object);
             }
             Err(Halt::Deny(refusal)) => return Err(refusal),
@@ -114,7 +125,8 @@ fn a_pin_survives_a_replace_and_gives_the_owners_back() {
 
 #[test]
 fn a_split_survives_every_way_of_writing_the_route() {
-    let plain = json!({"metadata": {"generation": 1}, "spec": {"rules": [{"backendRefs": [{"name": "web", "weight": 1}]}]}});
+    let plain =
+        json!({"metadata": {"generation": 1}, "spec": {"rules": [{"backendRefs": [{"name": "web", "weight": 1}]}]}});
     let key = format!("{SPLIT}deployment.web");
     let split = r#"{"workload":"web","service":"web","canaryService":"web-canary","weight":20}"#;
     let intent = json!({"metadata": {"labels": {MANAGED: "true"}, "annotations": {&key: split}}});
@@ -133,10 +145,13 @@ fn a_split_survives_every_way_of_writing_the_route() {
 
 #[test]
 fn no_shape_of_object_panics() {
-    let shapes = [json!({}), json!({"metadata": 1, "spec": [], "status": "x"}), json!({"spec": {"rules": [1], "decisions": [2], "selector": 3}})];
+    let shapes = [
+        json!({}),
+        json!({"metadata": 1, "spec": [], "status": "x"}),
+        json!({"spec": {"rules": [1], "decisions": [2], "selector": 3}}),
+    ];
     let user = User::default();
-    for (hook, name) in Hook::ALL {
-        assert_eq!(Hook::named(name), Some(hook));
+    for (hook, _) in Hook::ALL {
         for (old, object) in shapes.iter().flat_map(|old| shapes.iter().map(move |object| (old, object))) {
             let request = Request { hook, namespace: "", object, old, user: &user, own: false, now: Timestamp::MAX };
             assert!(review(request, &Answers::new()).map_or(true, |admitted| admitted.object.is_object()));

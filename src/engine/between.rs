@@ -39,7 +39,8 @@ pub(super) fn advance(pass: &mut Pass<'_>) -> Flow {
     let rejected = hold.rejected.as_ref().map(|it| names::revision(&seen.name, it.revision));
     let failed = rejected.as_ref().and_then(|name| seen.revisions.get(name));
     let newly_ungated = seen.plan_name().is_none() && failed.is_none_or(|it| it.status.bypass.is_none());
-    let wanted = rejected.is_none() || hold.bypass.is_some() || newly_ungated || failed.is_some_and(|it| it.revival().is_some());
+    let wanted =
+        rejected.is_none() || hold.bypass.is_some() || newly_ungated || failed.is_some_and(|it| it.revival().is_some());
     settle::guard(pass, deployment, hold)?;
     if wanted && (hold.bypass.is_some() || pass.is_due(QUIET.after(hold.requested_at))) {
         return create_revision(pass, deployment, hold, failed);
@@ -95,7 +96,11 @@ fn create_revision(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold, failed
     let number = numbers.max().unwrap_or(0).saturating_add(1);
     let stable_template = settle::stable_template(seen, hold).map(bare_template).unwrap_or_default();
     let spec = RevisionSpec {
-        workload: WorkloadRef { kind: Kind::Deployment.name().into(), name: name.clone(), uid: deployment.meta.uid.clone() },
+        workload: WorkloadRef {
+            kind: Kind::Deployment.name().into(),
+            name: name.clone(),
+            uid: deployment.meta.uid.clone(),
+        },
         number,
         hash: deployment.hash.clone(),
         template: deployment.template.clone(),
@@ -103,11 +108,17 @@ fn create_revision(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold, failed
         stable_template,
         requested_by: hold.requested_by.clone(),
         release: deployment.release.clone(),
-        decisions: failed.and_then(Revision::revival).filter(|it| it.action == Action::Bypass).into_iter().cloned().collect(),
+        decisions: failed
+            .and_then(Revision::revival)
+            .filter(|it| it.action == Action::Bypass)
+            .into_iter()
+            .cloned()
+            .collect(),
     };
     let metadata = json!({
         "name": names::revision(name, number),
         "labels": {marks::WORKLOAD: names::workload_id(name)},
+        "annotations": {marks::REVISION_OF: name},
         "ownerReferences": [deployment.meta.as_controller(Kind::Deployment)],
     });
     write::create(Kind::Revision, json!({"metadata": metadata, "spec": spec}))

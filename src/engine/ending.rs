@@ -70,7 +70,10 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
         let rejected = Some(Rejection { revision: spec.number, message: one_line(&outcome.message, 300) });
         // `fell_back` keeps a rejected template from becoming stable through the pods that it still has.
         let fell_back = hold.fell_back || promoted.is_some();
-        return write::hold(deployment, Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }));
+        return write::hold(
+            deployment,
+            Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }),
+        );
     }
     settle::guard(run.pass, deployment, hold)?;
     let name = run.status.traffic.as_ref().and_then(|traffic| traffic.service.clone());
@@ -93,7 +96,8 @@ fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
         let pinned = seen.pinned_services().next().map(|service| service.meta.name.clone());
         let mut lag = weights::lag(seen);
         if let Some(service) = pinned.as_ref().filter(|_| lag.is_none()) {
-            lag = (!weights::endpoints_follow_pin(run, service)?).then(|| format!("Waiting for the endpoints of Service {service}"));
+            lag = (!weights::endpoints_follow_pin(run, service)?)
+                .then(|| format!("Waiting for the endpoints of Service {service}"));
         }
         if let Some(lag) = lag.filter(|_| !run.has_waited(0, ROUTER_PATIENCE)) {
             run.status.message = format!("{}. {lag}", outcome.message);
@@ -124,11 +128,16 @@ fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
         return write::delete(Kind::ReplicaSet, &canary.meta);
     }
     // After a newer template, it is the next revision that brings the stable pods back.
-    let is_last = |(deployment, hold): &(&Deployment, &Hold)| [&run.revision.spec.hash, &hold.stable].contains(&&deployment.hash);
-    let Some((deployment, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else { return Ok(()) };
+    let is_last =
+        |(deployment, hold): &(&Deployment, &Hold)| [&run.revision.spec.hash, &hold.stable].contains(&&deployment.hash);
+    let Some((deployment, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else {
+        return Ok(());
+    };
     let restored = seen.stable().map_or(0, |set| set.available);
     let no_way_back = Hold { fell_back: true, ..hold.clone() };
-    if settle::settle(run.pass, deployment, &no_way_back)? == Settling::Rolling && !run.has_waited(restored, run.plan.deadline()) {
+    if settle::settle(run.pass, deployment, &no_way_back)? == Settling::Rolling
+        && !run.has_waited(restored, run.plan.deadline())
+    {
         run.status.message = format!("{}. Bringing the stable pods back", outcome.message);
         return Err(Stop::Wait);
     }

@@ -40,7 +40,10 @@ pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
         run.note("Waiting", format!("Waiting for {name}"));
         check_timeout(run)?;
     }
-    let Some((_, rules, approvers)) = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action) else { return Ok(()) };
+    let Some((_, rules, approvers)) = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action)
+    else {
+        return Ok(());
+    };
     if is_short(&rules, &approvers) {
         let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals", approvers.len(), rules.needed()));
         let groups = (!rules.groups.is_empty()).then(|| format!(" from {}", one_line(&rules.groups.join(" or "), 200)));

@@ -56,10 +56,16 @@ fn note_request(run: &mut Run<'_, '_>) {
 fn supersede<T>(run: &mut Run<'_, '_>, hold: &Hold) -> Flow<T> {
     let promoted = run.candidate().filter(|set| run.status.phase == Phase::Promoting && run.seen.is_owned(set));
     let healthy = match promoted {
-        Some(set) => set.available > 0 && settle::trouble(run.pass, set)?.is_none() && !run.revision.status.holds("Stalled"),
+        Some(set) => {
+            set.available > 0 && settle::trouble(run.pass, set)?.is_none() && !run.revision.status.holds("Stalled")
+        }
         None => false,
     };
-    let flow = run.end(Phase::Superseded, "NewTemplate", format!("{} applied a newer template", one_line(&hold.requested_by, 200)));
+    let flow = run.end(
+        Phase::Superseded,
+        "NewTemplate",
+        format!("{} applied a newer template", one_line(&hold.requested_by, 200)),
+    );
     if let Some(outcome) = &mut run.status.outcome {
         outcome.becomes_stable = healthy;
     }
@@ -92,7 +98,9 @@ pub(super) fn pause_cause(run: &Run<'_, '_>, hold: &Hold) -> Option<String> {
     let bypassed = hold.bypass.is_some() || bypass(run, hold).is_some();
     let cause = match run.revision.pause().filter(|_| !bypassed) {
         Some(decision) => format!("Paused {}", decision.attribution()),
-        None if hold.owner_paused => "Paused, because the Deployment's owner paused it; `kubectl rollout resume` ends that".into(),
+        None if hold.owner_paused => {
+            "Paused, because the Deployment's owner paused it; `kubectl rollout resume` ends that".into()
+        }
         None => return None,
     };
     let overtaken = run.held().is_some_and(|(deployment, _)| deployment.hash != run.revision.spec.hash);
@@ -116,6 +124,10 @@ fn bypass(run: &Run<'_, '_>, hold: &Hold) -> Option<Exemption> {
 
 pub(super) fn check_bypass(run: &mut Run<'_, '_>, hold: &Hold) {
     let Some(bypass) = bypass(run, hold).filter(|_| run.status.bypass.is_none()) else { return };
-    run.enter(Phase::Promoting, "Bypassed", format!("Bypassed by {}: {}", one_line(&bypass.by, 200), one_line(&bypass.reason, 300)));
+    run.enter(
+        Phase::Promoting,
+        "Bypassed",
+        format!("Bypassed by {}: {}", one_line(&bypass.by, 200), one_line(&bypass.reason, 300)),
+    );
     run.status.bypass = Some(bypass);
 }

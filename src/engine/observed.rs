@@ -46,7 +46,11 @@ impl Observed {
         Self { namespace: namespace.to_owned(), name: name.to_owned(), ..Self::default() }
     }
 
-    pub fn answer<'a>(&mut self, query: Query, objects: impl IntoIterator<Item = &'a Value>) -> Result<(), serde_json::Error> {
+    pub fn answer<'a>(
+        &mut self,
+        query: Query,
+        objects: impl IntoIterator<Item = &'a Value>,
+    ) -> Result<(), serde_json::Error> {
         objects.into_iter().try_for_each(|object| self.absorb(query.kind, object))?;
         self.answered.insert(query);
         Ok(())

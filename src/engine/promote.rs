@@ -19,14 +19,21 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
         if let Some(canary) = run.canary() {
             adopt(run, deployment, hold, canary)?;
         }
-        return write::hold(deployment, Some(&Hold { released: true, pending: deployment.hash.clone(), ..hold.clone() }));
+        return write::hold(
+            deployment,
+            Some(&Hold { released: true, pending: deployment.hash.clone(), ..hold.clone() }),
+        );
     }
     hand_over(run.pass, deployment)?;
     if !is_rolled_out(seen, deployment) {
         let message = "Replacing the stable pods";
         let Some(candidate) = seen.owned_with(&deployment.hash) else { return run.wait_for(0, message.into()) };
         let old_pods: u32 = seen.owned().filter(|set| set.hash != deployment.hash).map(|set| set.pods).sum();
-        return run.wait_for_pods(candidate, candidate.available + deployment.replicas.saturating_sub(old_pods), message);
+        return run.wait_for_pods(
+            candidate,
+            candidate.available + deployment.replicas.saturating_sub(old_pods),
+            message,
+        );
     }
     weights::lower_to(seen, 0)?;
     run.end(Phase::Succeeded, "Promoted", "Every pod runs the new template".into())
@@ -34,7 +41,11 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
 
 fn stand_still(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
     let Some(candidate) = run.candidate() else {
-        return if hold.released { write::hold(deployment, Some(&Hold { released: false, ..hold.clone() })) } else { Err(Stop::Wait) };
+        return if hold.released {
+            write::hold(deployment, Some(&Hold { released: false, ..hold.clone() }))
+        } else {
+            Err(Stop::Wait)
+        };
     };
     freeze(run, deployment, candidate, 0)?;
     if hold.released {
@@ -62,7 +73,11 @@ fn adopt(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, canary: &R
         return write::send(Kind::ReplicaSet, &canary.meta, Change::Patch(json!({"metadata": metadata})));
     }
     // Released sooner, a controller that has not seen the adoption would make a second ReplicaSet.
-    if canary.numbered { Ok(()) } else { run.wait_for(0, "Waiting for the Deployment controller to take over the canary".into()) }
+    if canary.numbered {
+        Ok(())
+    } else {
+        run.wait_for(0, "Waiting for the Deployment controller to take over the canary".into())
+    }
 }
 
 /// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.

@@ -20,12 +20,16 @@ pub(super) fn find_plan(pass: &Pass<'_>) -> Flow<Result<PlanCopy, String>> {
     let seen = pass.seen;
     let name = seen.plan_name().unwrap_or_default();
     // In a gated Namespace, a tenant's plan must not shadow the cluster's.
-    let kinds = if seen.namespace_plan.is_some() { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] };
+    let kinds =
+        if seen.namespace_plan.is_some() { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] };
     for kind in kinds.into_iter().filter(|_| !name.is_empty()) {
         pass.need([Query::named(kind, name)])?;
         if let Some(spec) = seen.plans.get(&kind) {
-            let copy = |plan| PlanCopy { kind: kind.name().into(), name: name.into(), hash: value_hash(spec), spec: plan };
-            return Ok(read_plan(spec).map(copy).map_err(|faults| format!("{} {name} is invalid: {faults}", kind.name())));
+            let copy =
+                |plan| PlanCopy { kind: kind.name().into(), name: name.into(), hash: value_hash(spec), spec: plan };
+            return Ok(read_plan(spec)
+                .map(copy)
+                .map_err(|faults| format!("{} {name} is invalid: {faults}", kind.name())));
         }
     }
     Ok(Err(format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label")))
@@ -103,7 +107,11 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
     let mut place = if same_place { current } else { first_large_enough(new).unwrap_or(new.last_step() + 1) };
     if place > new.last_step() {
         let weight = old.weight_at(current).max(new.weight_at(place));
-        new.steps.push(Step { weight: Some(weight), replicas: Some(Amount::Count(old.size_at(current, replicas))), ..Step::default() });
+        new.steps.push(Step {
+            weight: Some(weight),
+            replicas: Some(Amount::Count(old.size_at(current, replicas))),
+            ..Step::default()
+        });
     }
     let mut from = (place + u32::from(same_place && is_done)).max(1);
     for step in (current + u32::from(is_done)).max(1)..=old.last_step() {
@@ -161,8 +169,10 @@ mod tests {
 
     #[test]
     fn an_edit_cannot_weaken_a_gate() {
-        let strict = Gate { approvals: Some(2), groups: vec!["sre".into()], allow_self_approval: Some(false), timeout: None };
-        let mut edited = Some(Gate { groups: vec!["everyone".into()], allow_self_approval: Some(true), ..Gate::default() });
+        let strict =
+            Gate { approvals: Some(2), groups: vec!["sre".into()], allow_self_approval: Some(false), timeout: None };
+        let mut edited =
+            Some(Gate { groups: vec!["everyone".into()], allow_self_approval: Some(true), ..Gate::default() });
         require(&mut edited, &strict);
         assert_eq!(edited, Some(strict));
     }

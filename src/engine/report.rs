@@ -23,7 +23,11 @@ pub(super) fn conclude(mut run: Run<'_, '_>, flow: Flow) -> Flow {
     let is_transition = !run.entries.is_empty();
     match flow {
         Err(Stop::Read(_)) => return flow,
-        Err(Stop::Write(_)) if !is_transition && run.status.clock.drained_at == run.revision.status.clock.drained_at => return flow,
+        Err(Stop::Write(_))
+            if !is_transition && run.status.clock.drained_at == run.revision.status.clock.drained_at =>
+        {
+            return flow;
+        }
         _ => complete(&mut run),
     }
     if !is_transition && !is_worth_writing(&mut run) {
@@ -70,8 +74,10 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
 pub(super) fn share(run: &Run<'_, '_>) -> u32 {
     let seen = run.seen;
     let weight = weights::set_weight(seen).min(100);
-    let new = run.candidate().filter(|_| seen.pinned_services().next().is_none()).map_or(0, |set| u64::from(set.available));
-    let old: u64 = seen.owned().filter(|set| set.hash != run.revision.spec.hash).map(|set| u64::from(set.available)).sum();
+    let new =
+        run.candidate().filter(|_| seen.pinned_services().next().is_none()).map_or(0, |set| u64::from(set.available));
+    let old: u64 =
+        seen.owned().filter(|set| set.hash != run.revision.spec.hash).map(|set| u64::from(set.available)).sum();
     let through_service = (u64::from(100 - weight) * new + (new + old) / 2).checked_div(new + old).unwrap_or(0);
     weight + u32::try_from(through_service).unwrap_or(0)
 }
@@ -95,7 +101,8 @@ fn complete(run: &mut Run<'_, '_>) {
     };
     run.status.waiting_for = gates::awaited(run.revision, &run.status);
     run.status.observed_generation = run.revision.meta.generation;
-    if let Some(cause) = run.held().filter(|_| run.is_paused()).and_then(|(_, hold)| interrupts::pause_cause(run, hold)) {
+    if let Some(cause) = run.held().filter(|_| run.is_paused()).and_then(|(_, hold)| interrupts::pause_cause(run, hold))
+    {
         run.status.message = cause;
     }
     run.status.conditions = conditions(run);
@@ -106,11 +113,22 @@ fn conditions(run: &Run<'_, '_>) -> Vec<Condition> {
     let failure = status.outcome.as_ref().filter(|_| phase == Phase::Failed).map(|outcome| outcome.reason.as_str());
     let stalled = failure.or(run.stalled.filter(|_| !phase.is_final()));
     let state = phase.to_string();
-    let cause = stalled.or(run.is_paused().then_some("Paused")).or(status.waiting_for.map(|_| "WaitingForApproval")).unwrap_or(&state);
+    let cause = stalled
+        .or(run.is_paused().then_some("Paused"))
+        .or(status.waiting_for.map(|_| "WaitingForApproval"))
+        .unwrap_or(&state);
     let condition = |name: &str, holds: bool| {
         let is_telling = holds || name == "Ready";
-        let (reason, message) = if is_telling || name == "Progressing" { (cause, status.message.as_str()) } else { (state.as_str(), "") };
-        Condition::new(name, holds, reason, if is_telling { message } else { "" }, &run.revision.status.conditions, run.pass.now)
+        let (reason, message) =
+            if is_telling || name == "Progressing" { (cause, status.message.as_str()) } else { (state.as_str(), "") };
+        Condition::new(
+            name,
+            holds,
+            reason,
+            if is_telling { message } else { "" },
+            &run.revision.status.conditions,
+            run.pass.now,
+        )
     };
     vec![
         condition("Ready", phase == Phase::Succeeded),

@@ -59,9 +59,10 @@ impl<'a> Run<'_, 'a> {
 
     fn absorb_refusal(&mut self, flow: Flow) -> Flow {
         match (&flow, &self.seen.refusal) {
-            (Err(Stop::Write(write)), Some(refusal)) => {
-                self.wait_for(0, format!("Cannot write {} {}: {}", write.kind.name(), write.target.name, one_line(refusal, 400)))
-            }
+            (Err(Stop::Write(write)), Some(refusal)) => self.wait_for(
+                0,
+                format!("Cannot write {} {}: {}", write.kind.name(), write.target.name, one_line(refusal, 400)),
+            ),
             _ => flow,
         }
     }
@@ -82,7 +83,8 @@ impl<'a> Run<'_, 'a> {
     /// Decides how the revision ends. Clean-up follows.
     pub fn end<T>(&mut self, phase: Phase, reason: &str, message: String) -> Flow<T> {
         let becomes_stable = phase == Phase::Succeeded;
-        self.status.outcome = Some(Outcome { phase, reason: reason.to_owned(), message: message.clone(), becomes_stable });
+        self.status.outcome =
+            Some(Outcome { phase, reason: reason.to_owned(), message: message.clone(), becomes_stable });
         self.status.clock.paused_at = None;
         self.enter(if becomes_stable { Phase::Promoting } else { Phase::RollingBack }, reason, message);
         Err(Stop::Wait)
@@ -109,7 +111,11 @@ impl<'a> Run<'_, 'a> {
             self.status.message = message;
             return Err(Stop::Wait);
         }
-        self.fail("ProgressDeadlineExceeded", format!("No progress for {deadline}. {message}"), self.plan.on_deadline == Some(OnDeadline::Report))
+        self.fail(
+            "ProgressDeadlineExceeded",
+            format!("No progress for {deadline}. {message}"),
+            self.plan.on_deadline == Some(OnDeadline::Report),
+        )
     }
 
     /// Whether there has been no progress for `limit`.

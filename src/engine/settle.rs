@@ -73,8 +73,12 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
     guard(pass, deployment, hold)?;
     let (seen, name) = (pass.seen, &deployment.meta.name);
     let Some(stable) = seen.stable() else { return Ok(Settling::Done) };
-    let others: Vec<&ReplicaSet> = seen.owned().filter(|set| set.meta.uid != stable.meta.uid && set.is_active()).collect();
-    if deployment.recreates && (!others.is_empty() || stable.intent == Some(0)) && !is_clear_of_others(pass, deployment, stable)? {
+    let others: Vec<&ReplicaSet> =
+        seen.owned().filter(|set| set.meta.uid != stable.meta.uid && set.is_active()).collect();
+    if deployment.recreates
+        && (!others.is_empty() || stable.intent == Some(0))
+        && !is_clear_of_others(pass, deployment, stable)?
+    {
         write::ensure_size(name, stable, stable.size)?;
         others.iter().try_for_each(|set| write::ensure_size(name, set, 0))?;
         return Ok(Settling::Rolling);
@@ -90,7 +94,9 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
         write::ensure_size(name, set, kept)?;
         missing -= kept;
     }
-    let Some(best) = others.iter().filter(|set| set.size > 0).max_by_key(|set| set.available) else { return Ok(Settling::Rolling) };
+    let Some(best) = others.iter().filter(|set| set.size > 0).max_by_key(|set| set.available) else {
+        return Ok(Settling::Rolling);
+    };
     let failing = trouble(pass, stable)?.is_some_and(|it| it.fatal_at.is_some_and(|at| at <= pass.now));
     if !failing && !pass.is_due(PATIENCE.after(hold.requested_at.max(stable.meta.created))) {
         return Ok(Settling::Rolling);
@@ -98,7 +104,11 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
     if !hold.fell_back && hold.rejected.is_none() && (failing || best.available > stable.available) {
         return write::hold(deployment, Some(&Hold { stable: best.hash.clone(), fell_back: true, ..hold.clone() }));
     }
-    Ok(if failing || pass.is_due(PATIENCE.after(PATIENCE.after(hold.requested_at))) { Settling::Stuck } else { Settling::Rolling })
+    Ok(if failing || pass.is_due(PATIENCE.after(PATIENCE.after(hold.requested_at))) {
+        Settling::Stuck
+    } else {
+        Settling::Rolling
+    })
 }
 
 /// A ReplicaSet does not count terminating pods, and Recreate must wait for them too.

@@ -59,7 +59,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
         }
         (run.status.step, run.status.clock.step_reached_at) = (Some(next), None);
         let (size, weight) = (run.plan.size_at(next, deployment.replicas), run.plan.weight_at(next));
-        let aim = format!("Step {next} of {}: aiming for weight {weight} with a canary of {size}", run.plan.last_step());
+        let aim =
+            format!("Step {next} of {}: aiming for weight {weight} with a canary of {size}", run.plan.last_step());
         run.enter(Phase::Progressing, "StepStarted", aim);
     }
     gates::pass(run, Action::ConfirmPromotion)?;
@@ -124,7 +125,9 @@ fn wait_for_stable(run: &mut Run<'_, '_>, canary: &ReplicaSet, needed: u32) -> F
 /// Pins the user's Service to stable before any new pod exists, and gives the canary a Service of its own.
 fn separate_services(run: &mut Run<'_, '_>) -> Flow {
     let (seen, traffic) = (run.seen, run.status.traffic.clone().unwrap_or_default());
-    let (Some(name), Some(canary_name), Some(stable)) = (traffic.service, traffic.canary_service, seen.stable()) else { return Ok(()) };
+    let (Some(name), Some(canary_name), Some(stable)) = (traffic.service, traffic.canary_service, seen.stable()) else {
+        return Ok(());
+    };
     let Some(service) = read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name)) else {
         return run.wait_for(0, format!("Service {name} is gone, or was narrowed by someone else; restore it"));
     };
@@ -137,7 +140,9 @@ fn separate_services(run: &mut Run<'_, '_>) -> Flow {
             metadata.put(&["ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
             write::create(Kind::Service, json!({"metadata": metadata, "spec": spec}))
         }
-        Some(found) if found.canary_of.as_ref() != Some(&seen.name) => run.wait_for(0, targets::name_taken(&canary_name)),
+        Some(found) if found.canary_of.as_ref() != Some(&seen.name) => {
+            run.wait_for(0, targets::name_taken(&canary_name))
+        }
         Some(found) if found.ports != service.ports => {
             write::send(Kind::Service, &found.meta, write::Change::Patch(json!({"spec": {"ports": service.ports}})))
         }

@@ -35,20 +35,27 @@ pub(super) fn discover(run: &mut Run<'_, '_>, stable: Option<&ReplicaSet>) -> Fl
         Err(obstacle) if routed => return run.wait_for(0, format!("Cannot split traffic: Service {name} {obstacle}")),
         Err(_) => {}
     }
-    let others = seen.services.values().filter(|it| it.meta.name != name && it.selected_hash.is_none() && it.selects(&labels));
+    let others =
+        seen.services.values().filter(|it| it.meta.name != name && it.selected_hash.is_none() && it.selects(&labels));
     targets.other_services = others.map(|it| it.meta.name.clone()).take(MOST_LISTED).collect();
     let how = match (routed, run.plan.routes().is_empty()) {
         (true, _) => format!("HTTPRoute {} will split the traffic of Service {name}", targets.http_routes.join(", ")),
         (false, true) => "Traffic will split by pod count".to_owned(),
         (false, false) => "Traffic will split by pod count, because no single stable version is running".to_owned(),
     };
-    let leak = (routed && !targets.other_services.is_empty())
-        .then(|| format!(". Service {} will also reach the canary, whatever the weight", targets.other_services.join(", ")));
+    let leak = (routed && !targets.other_services.is_empty()).then(|| {
+        format!(". Service {} will also reach the canary, whatever the weight", targets.other_services.join(", "))
+    });
     run.note("TrafficFound", how + &leak.unwrap_or_default());
     Ok(targets)
 }
 
-fn usable_service<'a>(run: &mut Run<'_, 'a>, name: &str, labels: &Labels, stable: Option<&ReplicaSet>) -> Flow<Result<&'a Service, String>> {
+fn usable_service<'a>(
+    run: &mut Run<'_, 'a>,
+    name: &str,
+    labels: &Labels,
+    stable: Option<&ReplicaSet>,
+) -> Flow<Result<&'a Service, String>> {
     let seen = run.seen;
     let Some(service) = seen.services.get(name) else {
         return Ok(Err("does not exist; create it, or set traffic.service in the plan".into()));
@@ -60,7 +67,8 @@ fn usable_service<'a>(run: &mut Run<'_, 'a>, name: &str, labels: &Labels, stable
         return Ok(Err("is already narrowed to one pod-template-hash; give this workload a Service of its own".into()));
     }
     run.pass.follow(Query::labelled(Kind::Pod, Selector::of(service.selector.clone())))?;
-    let mut selected = seen.pods.values().filter(|pod| !pod.ended && !pod.meta.deleting && service.selects(&pod.meta.labels));
+    let mut selected =
+        seen.pods.values().filter(|pod| !pod.ended && !pod.meta.deleting && service.selects(&pod.meta.labels));
     Ok(match selected.find(|pod| !seen.owned().any(|set| set.meta.controls(&pod.meta))) {
         Some(pod) => Err(format!("also selects pod {}, of another workload; narrow its selector", pod.meta.name)),
         None => Ok(service),
@@ -73,12 +81,18 @@ fn find_routes(run: &mut Run<'_, '_>, service: &Service, split: &Split) -> Flow<
     run.pass.follow(Query::all(Kind::HttpRoute))?;
     let wanted: Vec<Option<&String>> = run.plan.routes().iter().map(|route| route.name.as_ref()).collect();
     let pointing = seen.routes.values().filter(|route| route.points_at(name));
-    let found: Vec<_> = pointing.filter(|route| wanted.contains(&None) || wanted.contains(&Some(&route.meta.name))).collect();
+    let found: Vec<_> =
+        pointing.filter(|route| wanted.contains(&None) || wanted.contains(&Some(&route.meta.name))).collect();
     let missing = wanted.iter().flatten().find(|wanted| !found.iter().any(|route| route.meta.name == ***wanted));
-    let full = found.iter().find_map(|route| Some(format!("in HTTPRoute {}, {}", route.meta.name, route.obstacle(split)?)));
+    let full =
+        found.iter().find_map(|route| Some(format!("in HTTPRoute {}, {}", route.meta.name, route.obstacle(split)?)));
     let obstacle = match missing {
-        Some(route) => Some(format!("there is no HTTPRoute {route} that points at Service {name}; correct traffic.routes")),
-        None if found.is_empty() => Some(format!("no HTTPRoute points at Service {name}; add one, or remove traffic.routes")),
+        Some(route) => {
+            Some(format!("there is no HTTPRoute {route} that points at Service {name}; correct traffic.routes"))
+        }
+        None if found.is_empty() => {
+            Some(format!("no HTTPRoute points at Service {name}; add one, or remove traffic.routes"))
+        }
         None if seen.services.contains_key(&split.canary_service) => Some(name_taken(&split.canary_service)),
         None => full,
     };

@@ -26,7 +26,9 @@ pub(super) fn lower_to(seen: &Observed, limit: u32) -> Flow {
 /// Takes weight off a canary that has lost pods, or its Service.
 pub(super) fn shed(run: &Run<'_, '_>, replicas: u32) -> Flow {
     let seen = run.seen;
-    let has_service = seen.split_routes().all(|(_, split)| seen.services.get(&split.canary_service).is_some_and(|it| it.canary_of.is_some()));
+    let has_service = seen
+        .split_routes()
+        .all(|(_, split)| seen.services.get(&split.canary_service).is_some_and(|it| it.canary_of.is_some()));
     let canary = run.canary().filter(|_| has_service).map_or(0, |set| set.available);
     let stable = seen.stable().map_or(0, |set| set.available);
     lower_to(seen, bearable(&run.plan, run.status.step.unwrap_or(0), replicas, canary, stable))
@@ -39,7 +41,8 @@ fn bearable(plan: &Plan, step: u32, replicas: u32, canary: u32, stable: u32) -> 
         if canary == 0 || size == 0 {
             return 0;
         }
-        let scaled = (u128::from(weight) * u128::from(canary) * u128::from(replicas)).checked_div(u128::from(size) * u128::from(stable.min(replicas)));
+        let scaled = (u128::from(weight) * u128::from(canary) * u128::from(replicas))
+            .checked_div(u128::from(size) * u128::from(stable.min(replicas)));
         scaled.and_then(|scaled| u32::try_from(scaled).ok()).map_or(weight, |scaled| scaled.min(weight))
     };
     (1..=step).map(at).max().unwrap_or(0)
@@ -54,10 +57,12 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
     let unset: Vec<&String> = traffic.http_routes.iter().filter(|name| !is_set(name)).collect();
     if weight > 0 && !unset.is_empty() {
         let unmarked = unset.iter().filter(|name| !seen.routes.contains_key(**name));
-        run.pass.need(unmarked.map(|name| Query::named(Kind::HttpRoute, name)).chain([slices(&split.canary_service)]))?;
+        run.pass
+            .need(unmarked.map(|name| Query::named(Kind::HttpRoute, name)).chain([slices(&split.canary_service)]))?;
         if ready_endpoints(seen, &split.canary_service) < canary.size {
             run.pass.follow(slices(&split.canary_service))?;
-            return run.wait_for(canary.available, format!("Waiting for the endpoints of Service {}", split.canary_service));
+            return run
+                .wait_for(canary.available, format!("Waiting for the endpoints of Service {}", split.canary_service));
         }
         for name in unset {
             match seen.routes.get(name) {
@@ -67,7 +72,11 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
         }
     }
     if weight > 0 && !seen.split_routes().any(|(route, _)| route.points_at(&split.service)) {
-        let message = format!("No HTTPRoute points at Service {} any more; restore {}", split.service, traffic.http_routes.join(", "));
+        let message = format!(
+            "No HTTPRoute points at Service {} any more; restore {}",
+            split.service,
+            traffic.http_routes.join(", ")
+        );
         return run.wait_for(canary.available, message);
     }
     match lag(seen) {
@@ -77,7 +86,8 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
 }
 
 pub(super) fn lag(seen: &Observed) -> Option<String> {
-    seen.split_routes().find_map(|(route, _)| Some(format!("Waiting for HTTPRoute {}: {}", route.meta.name, route.lag.as_ref()?)))
+    seen.split_routes()
+        .find_map(|(route, _)| Some(format!("Waiting for HTTPRoute {}: {}", route.meta.name, route.lag.as_ref()?)))
 }
 
 pub(super) fn slices(service: &str) -> Query {
@@ -111,7 +121,9 @@ mod tests {
     fn weight_follows_the_pods_that_carry_it() {
         let plan = read_plan(&serde_json::json!({"steps": [{"weight": 10}, {"weight": 50}]})).unwrap();
         // Canary pods, stable pods, and the weight that 10 replicas bear at step 2.
-        for (canary, stable, weight) in [(5, 10, 50), (4, 10, 40), (1, 10, 10), (0, 10, 0), (1, 2, 50), (1, 0, 50), (0, 0, 0)] {
+        for (canary, stable, weight) in
+            [(5, 10, 50), (4, 10, 40), (1, 10, 10), (0, 10, 0), (1, 2, 50), (1, 0, 50), (0, 0, 0)]
+        {
             assert_eq!(bearable(&plan, 2, 10, canary, stable), weight, "{canary} beside {stable}");
         }
     }

@@ -60,7 +60,8 @@ pub(super) fn intent(workload: &str, key: &str, value: Option<String>) -> Value 
 }
 
 pub(super) fn hold<T>(deployment: &Deployment, hold: Option<&Hold>) -> Flow<T> {
-    let metadata = json!({"labels": {marks::HELD: hold.map(Hold::state)}, "annotations": {marks::HOLD: hold.map(to_text)}});
+    let metadata =
+        json!({"labels": {marks::HELD: hold.map(Hold::state)}, "annotations": {marks::HOLD: hold.map(to_text)}});
     send(Kind::Deployment, &deployment.meta, Change::Patch(json!({"metadata": metadata})))
 }
 
@@ -112,7 +113,9 @@ pub(super) fn ensure_traffic_restored(seen: &Observed) -> Flow {
     if let Some((route, _)) = seen.split_routes().next() {
         return split(&seen.name, route, None);
     }
-    if let Some(service) = seen.services.values().find(|it| it.canary_of.as_ref() == Some(&seen.name) && !it.meta.deleting) {
+    if let Some(service) =
+        seen.services.values().find(|it| it.canary_of.as_ref() == Some(&seen.name) && !it.meta.deleting)
+    {
         return delete(Kind::Service, &service.meta);
     }
     ensure_unpinned(seen)

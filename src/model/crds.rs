@@ -36,7 +36,10 @@ fn cluster_scoped(mut crd: Value) -> Value {
     crd.put(&["spec", "names", "singular"], kind.name().to_lowercase());
     if let Some(schema) = crd.pointer_mut(SCHEMA) {
         schema.put(&["title"], kind.name());
-        schema.put(&["description"], "A plan for any workload or Namespace that names it in the label rollgate.dev/plan.");
+        schema.put(
+            &["description"],
+            "A plan for any workload or Namespace that names it in the label rollgate.dev/plan.",
+        );
     }
     crd
 }

@@ -74,8 +74,9 @@ impl Refusal {
     /// The refusal of someone who lacks a verb on revisions.
     pub fn lacks(user: &User, verb: &str, namespace: &str, deed: &str) -> Self {
         let who = one_line(&user.username, 200);
+        let scope = if namespace.is_empty() { "all namespaces".to_owned() } else { format!("namespace {namespace}") };
         Self::Forbidden(format!(
-            "{deed} needs the verb {verb} on rolloutrevisions.rollgate.dev in namespace {namespace}, and {who} does not have it; ask someone who does"
+            "{deed} needs the verb {verb} on rolloutrevisions.rollgate.dev in {scope}, and {who} does not have it; ask someone who does"
         ))
     }
 
@@ -131,7 +132,10 @@ impl Decision {
             return Ok(None);
         }
         if let Some(cause) = signed.wrong_moment(revision) {
-            return Err(Refusal::WrongMoment(format!("{} does not apply: revision {} {cause}", self.action, revision.meta.name)));
+            return Err(Refusal::WrongMoment(format!(
+                "{} does not apply: revision {} {cause}",
+                self.action, revision.meta.name
+            )));
         }
         if let Some(gate) = revision.status.gate_rules(self.action) {
             if !gate.allows_self_approval() && user.username == revision.spec.requested_by {
@@ -153,7 +157,9 @@ impl Decision {
             _ if self.reason.as_ref().is_some_and(|reason| reason.chars().count() > LONGEST_REASON) => {
                 format!("the reason is too long; use at most {LONGEST_REASON} characters")
             }
-            (Action::ConfirmStep, None) => r#"confirm-step needs the step that it approves, as in {"step": 2}"#.to_owned(),
+            (Action::ConfirmStep, None) => {
+                r#"confirm-step needs the step that it approves, as in {"step": 2}"#.to_owned()
+            }
             (action, Some(_)) if action != Action::ConfirmStep => format!("{action} takes no step; leave it out"),
             _ => return Ok(()),
         };

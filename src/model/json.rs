@@ -94,8 +94,7 @@ pub fn to_text(value: &impl Serialize) -> String {
 
 /// Makes foreign text fit on one line of a message, with no control characters.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let mut line: String =
-        text.trim().chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut line: String = text.trim().chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect();
     if text.trim().chars().nth(limit).is_some() {
         line.push('…');
     }

@@ -26,6 +26,8 @@ pub const WORKLOAD: &str = "rollgate.dev/workload";
 pub const PIN: &str = "rollgate.dev/pin";
 /// Annotation on a Service that Rollgate created. Its value is the workload's name.
 pub const CANARY_OF: &str = "rollgate.dev/canary-of";
+/// Annotation on a revision with its workload's name, which a label may be too short for.
+pub const REVISION_OF: &str = "rollgate.dev/revision-of";
 /// Annotation with a [`Size`].
 pub const SIZE: &str = "rollgate.dev/size";
 /// Prefix of a label, and of an annotation with a [`Split`]. The workload's id follows it.
@@ -46,7 +48,8 @@ pub const RELEASE_MANAGER: &str = "rollgate-release";
 
 /// Whether a label or annotation is one that only Rollgate may write.
 pub fn is_mark(key: &str) -> bool {
-    [HELD, HOLD, MANAGED, WORKLOAD, PIN, CANARY_OF, SIZE, ORIGINAL, OWNERS].contains(&key) || key.starts_with(SPLIT)
+    [HELD, HOLD, MANAGED, WORKLOAD, PIN, CANARY_OF, REVISION_OF, SIZE, ORIGINAL, OWNERS].contains(&key)
+        || key.starts_with(SPLIT)
 }
 
 /// Replaces the marks on `object` with those on `source`.
@@ -98,11 +101,11 @@ pub fn splits(route: &Value) -> Vec<Split> {
     keys.iter().filter(|key| key.starts_with(SPLIT)).filter_map(|key| route.mark(key)).collect()
 }
 
-/// The Deployments that have an intent on a Service, a route or a ReplicaSet.
+/// The Deployments that a marked Service, route, ReplicaSet or revision belongs to.
 pub fn workloads(object: &Value) -> Vec<String> {
     let mut names: Vec<String> = splits(object).into_iter().map(|split| split.workload).collect();
     names.extend(object.mark(PIN).map(|pin: Pin| pin.workload));
     names.extend(object.mark(SIZE).map(|size: Size| size.workload));
-    names.extend(object.annotation(CANARY_OF).map(str::to_owned));
+    names.extend(object.annotation(CANARY_OF).or(object.annotation(REVISION_OF)).map(str::to_owned));
     names
 }

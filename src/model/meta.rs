@@ -45,6 +45,11 @@ impl Meta {
         self.labels.get(key).map(String::as_str)
     }
 
+    /// Whether this is the same object, with the same intents and controller.
+    pub fn has_marks_of(&self, earlier: &Meta) -> bool {
+        (&self.uid, &self.marks, &self.controller_uid) == (&earlier.uid, &earlier.marks, &earlier.controller_uid)
+    }
+
     pub fn controls(&self, other: &Meta) -> bool {
         other.controller_uid.as_ref() == Some(&self.uid)
     }

@@ -33,6 +33,10 @@ pub fn replica_set(deployment: &str, pod_hash: &str) -> String {
     fit(deployment, &format!("-{pod_hash}"), NAME_LIMIT)
 }
 
+pub fn event(deployment: &str, at: jiff::Timestamp) -> String {
+    fit(deployment, &format!(".{:x}", at.as_nanosecond()), NAME_LIMIT)
+}
+
 pub fn canary_service(service: &str) -> String {
     fit(service, "-canary", LABEL_LIMIT)
 }
@@ -40,6 +44,12 @@ pub fn canary_service(service: &str) -> String {
 /// Whether `name` can name an object, which also makes it safe in a URL path or a selector.
 pub fn is_object_name(name: &str) -> bool {
     name.len() <= NAME_LIMIT && name.split('.').all(is_word)
+}
+
+/// Whether `name` is safe as one part of a URL path.
+pub fn is_path_segment(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.:_".contains(c))
 }
 
 pub fn is_service_name(name: &str) -> bool {

@@ -121,11 +121,15 @@ impl Revision {
     /// A retry or a bypass of a failed revision only makes sense while its template is the one that is held.
     pub fn check_revivable(&self, workload: &Value) -> Result<(), Refusal> {
         let rejection = Hold::read(workload).and_then(|hold| hold.rejected);
-        if rejection.is_some_and(|it| it.revision == self.spec.number) && workload["metadata"]["uid"] == *self.spec.workload.uid {
+        if rejection.is_some_and(|it| it.revision == self.spec.number)
+            && workload["metadata"]["uid"] == *self.spec.workload.uid
+        {
             return Ok(());
         }
         let name = &self.meta.name;
-        Err(Refusal::WrongMoment(format!("the workload has moved on from revision {name}; apply its template again to run it")))
+        Err(Refusal::WrongMoment(format!(
+            "the workload has moved on from revision {name}; apply its template again to run it"
+        )))
     }
 
     pub fn decision(&self, action: Action) -> Option<&Decision> {

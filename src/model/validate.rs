@@ -92,7 +92,11 @@ impl Faults {
         if traffic.canary_service.is_some() {
             let field = "traffic.canaryService";
             self.require(traffic.canary_service != traffic.service, field, "use another name than traffic.service");
-            self.require(!traffic.routes.is_empty(), field, "it is only created for routes; add traffic.routes or remove it");
+            self.require(
+                !traffic.routes.is_empty(),
+                field,
+                "it is only created for routes; add traffic.routes or remove it",
+            );
         }
         self.require(traffic.routes.len() <= MOST_ROUTES, "traffic.routes", &format!("list at most {MOST_ROUTES}"));
         for (index, route) in traffic.routes.iter().enumerate() {
@@ -159,7 +163,8 @@ mod tests {
 
     #[test]
     fn steps_inherit_and_never_shrink() {
-        let plan = read_plan(&json!({"steps": [{"replicas": 3}, {"weight": 10}, {"duration": "1m"}, {"weight": 55}]})).unwrap();
+        let plan = read_plan(&json!({"steps": [{"replicas": 3}, {"weight": 10}, {"duration": "1m"}, {"weight": 55}]}))
+            .unwrap();
         let at = |step| (plan.weight_at(step), plan.size_at(step, 10));
         assert_eq!([at(1), at(2), at(3), at(4)], [(0, 3), (10, 3), (10, 3), (55, 6)]);
         assert_eq!(plan.size_at(1, 2), 2);

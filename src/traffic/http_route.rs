@@ -36,7 +36,8 @@ impl HttpRoute {
         let (meta, splits) = (Meta::read(object), marks::splits(object));
         let namespace = object["metadata"]["namespace"].text().to_owned();
         let stored = object["spec"]["rules"].items();
-        let original = object.mark(marks::ORIGINAL).unwrap_or(Original { rules: stored.to_vec(), generation: meta.generation });
+        let original =
+            object.mark(marks::ORIGINAL).unwrap_or(Original { rules: stored.to_vec(), generation: meta.generation });
         let lag = if render(&original.rules, &splits, &namespace) == stored {
             router_lag(&object["status"], original.generation)
         } else {
@@ -98,7 +99,8 @@ pub fn render(rules: &[Value], splits: &[Split], namespace: &str) -> Vec<Value> 
 }
 
 fn render_rule(rule: &Value, splits: &[Split], namespace: &str) -> Value {
-    let split_of = |backend: &Value| splits.iter().find(|it| it.weight > 0 && is_service(backend, &it.service, namespace));
+    let split_of =
+        |backend: &Value| splits.iter().find(|it| it.weight > 0 && is_service(backend, &it.service, namespace));
     let mut rendered = rule.clone();
     if !backends(rule).iter().any(|backend| split_of(backend).is_some()) {
         return rendered;
@@ -182,13 +184,19 @@ mod tests {
     #[test]
     fn other_backends_keep_their_share() {
         let pairs = |list: &[(&str, u32)]| list.iter().map(|(n, w)| (n.to_string(), *w)).collect::<Vec<_>>();
-        assert_eq!(weights(json!([{"name": "web", "weight": 7}]), &[split("web", 10)]), pairs(&[("web", 90), ("web-canary", 10)]));
+        assert_eq!(
+            weights(json!([{"name": "web", "weight": 7}]), &[split("web", 10)]),
+            pairs(&[("web", 90), ("web-canary", 10)])
+        );
         assert_eq!(
             weights(json!([{"name": "web", "weight": 3}, {"name": "old", "weight": 1}]), &[split("web", 10)]),
             pairs(&[("web", 270), ("web-canary", 30), ("old", 100)])
         );
         assert_eq!(
-            weights(json!([{"name": "web", "weight": 1000000}, {"name": "api", "weight": 1000000}]), &[split("web", 50), split("api", 0)]),
+            weights(
+                json!([{"name": "web", "weight": 1000000}, {"name": "api", "weight": 1000000}]),
+                &[split("web", 50), split("api", 0)]
+            ),
             pairs(&[("web", 500000), ("web-canary", 500000), ("api", 1000000)])
         );
     }
@@ -204,7 +212,8 @@ mod tests {
     #[test]
     fn a_full_rule_is_an_obstacle() {
         let route = |count: usize| {
-            let backends: Vec<_> = (1..count).map(|n| json!({"name": format!("b{n}")})).chain([json!({"name": "web"})]).collect();
+            let backends: Vec<_> =
+                (1..count).map(|n| json!({"name": format!("b{n}")})).chain([json!({"name": "web"})]).collect();
             HttpRoute::read(&json!({"spec": {"rules": [{"backendRefs": backends}]}}))
         };
         assert_eq!(route(15).obstacle(&split("web", 0)), None);

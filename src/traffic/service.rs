@@ -51,7 +51,8 @@ impl Service {
 
     /// Whether Rollgate may narrow it for `workload`: nobody else has.
     pub fn is_free_for(&self, workload: &str) -> bool {
-        self.canary_of.is_none() && self.pin.as_ref().map_or(self.selected_hash.is_none(), |pin| pin.workload == workload)
+        self.canary_of.is_none()
+            && self.pin.as_ref().map_or(self.selected_hash.is_none(), |pin| pin.workload == workload)
     }
 
     /// The spec of a Service with the same ports that selects only the pods of `pod_hash`.

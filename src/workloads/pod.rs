@@ -50,7 +50,8 @@ impl Pod {
             fatal_at: None,
         });
         let trouble = containers().find_map(|container| container_trouble(container, started)).or(unscheduled);
-        let creating = |it: &Value| matches!(it["state"]["waiting"]["reason"].text(), "ContainerCreating" | "PodInitializing");
+        let creating =
+            |it: &Value| matches!(it["state"]["waiting"]["reason"].text(), "ContainerCreating" | "PodInitializing");
         Self {
             ended: matches!(status["phase"].text(), "Succeeded" | "Failed"),
             trouble: trouble.filter(|_| !meta.deleting).map(|trouble| trouble.of(&meta.name)),
@@ -61,12 +62,20 @@ impl Pod {
 
     /// Takes in an Event, if it is a `FailedMount` of this pod.
     pub fn note_mount_failure(&mut self, event: &Value) {
-        let Some(since) = self.mounting_since.filter(|_| event["reason"] == "FailedMount" && event["involvedObject"]["uid"] == *self.meta.uid) else { return };
+        let Some(since) = self
+            .mounting_since
+            .filter(|_| event["reason"] == "FailedMount" && event["involvedObject"]["uid"] == *self.meta.uid)
+        else {
+            return;
+        };
         let message = event["message"].text();
         let missing_config = ["configmap", "secret"].iter().any(|kind| message.contains(kind))
             && (message.contains("not found") || message.contains("non-existent"));
         if missing_config || self.trouble.is_none() {
-            let trouble = Trouble { message: format!("FailedMount: {message}"), fatal_at: missing_config.then(|| GRACE.after(since)) };
+            let trouble = Trouble {
+                message: format!("FailedMount: {message}"),
+                fatal_at: missing_config.then(|| GRACE.after(since)),
+            };
             self.trouble = Some(trouble.of(&self.meta.name));
         }
     }
@@ -87,11 +96,17 @@ fn container_trouble(container: &Value, started: Timestamp) -> Option<Trouble> {
     let (name, state) = (container["name"].text(), &container["state"]);
     let exit = state.get("terminated").unwrap_or(&container["lastState"]["terminated"]);
     let waiting = state["waiting"]["reason"].text();
-    let crashed = waiting == "CrashLoopBackOff" || state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+    let crashed =
+        waiting == "CrashLoopBackOff" || state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
     let (cause, fatal_at) = if exit["reason"] == "OOMKilled" {
         ("OOMKilled".to_owned(), Timestamp::UNIX_EPOCH)
     } else if crashed && container["restartCount"].count() >= CRASH_LOOP_RESTARTS {
-        let cause = format!("CrashLoopBackOff: exit code {} ({}) {}", exit["exitCode"], exit["reason"].text(), exit["message"].text());
+        let cause = format!(
+            "CrashLoopBackOff: exit code {} ({}) {}",
+            exit["exitCode"],
+            exit["reason"].text(),
+            exit["message"].text()
+        );
         (cause, Timestamp::UNIX_EPOCH)
     } else if CANNOT_START.contains(&waiting) {
         (format!("{waiting}: {}", state["waiting"]["message"].text()), GRACE.after(started))

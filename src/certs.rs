@@ -1,0 +1,55 @@
+//! The serving certificate: self-issued or mounted, trusted by the API server, and swapped without a restart.
+
+pub mod issue;
+pub mod mounted;
+mod pair;
+pub mod secret;
+mod trust;
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+pub use pair::Pair;
+use rustls::{
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+
+use crate::cluster::{self, metrics::Metrics};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unusable(String),
+    #[error("cannot issue a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+}
+
+/// The certificate that new connections get.
+#[derive(Debug, Default)]
+pub struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
+
+impl Serving {
+    pub fn is_ready(&self) -> bool {
+        self.current().is_some()
+    }
+
+    fn current(&self) -> Option<Arc<CertifiedKey>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn install(&self, pair: Pair, metrics: &Metrics) {
+        if self.current().is_none_or(|current| current.cert != pair.key.cert) {
+            tracing::info!(expires = %pair.validity.until, "serving a new certificate");
+            metrics.certificate_expiry.set(pair.validity.until.as_second());
+            *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(pair.key);
+        }
+    }
+}
+
+impl ResolvesServerCert for Serving {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.current()
+    }
+}

@@ -1,0 +1,38 @@
+//! `rollgate history`.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Session, say, status::Output, target::Target};
+use crate::{model::json::one_line, workloads::deployment::images};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The workload, as in deploy/web
+    target: Target,
+    /// With json: the revisions, whole
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+}
+
+pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {
+    let snapshot = target.read(session).await?;
+    if output == Output::Json {
+        say(format!("{:#}", snapshot.revisions.into_iter().map(|(_, object)| object).collect::<Value>()));
+        return Ok(());
+    }
+    if snapshot.revisions.is_empty() {
+        say(format!("{target} has no revision; one appears when its template changes"));
+    }
+    for (revision, _) in &snapshot.revisions {
+        let (spec, created) = (&revision.spec, revision.meta.created.strftime("%F %TZ"));
+        let what = one_line(&format!("{} by {}", images(&spec.template), spec.requested_by), 300);
+        say(format!("{:<4} {:<12} {created} {what}", spec.number, revision.status.phase));
+        for decision in &spec.decisions {
+            let step = decision.step.map(|step| format!(" {step}")).unwrap_or_default();
+            let at = decision.at.unwrap_or_default().strftime("%F %TZ");
+            say(format!("{:<17} {at} {}{step} {}", "", decision.action, decision.attribution()));
+        }
+    }
+    Ok(())
+}

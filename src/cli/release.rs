@@ -1,0 +1,187 @@
+//! `rollgate release`: the way out. It stores the stable template, and sees the clean-up through.
+//!
+//! If the server answers, its worker cleans up. If not, the same engine runs here.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Result, anyhow, bail};
+use futures::StreamExt;
+use kube::api::ListParams;
+use serde_json::json;
+
+use super::{Session, TimedOut, say, target::Target, undo};
+use crate::{
+    cluster::Place,
+    engine::Query,
+    model::{json::Json, kind::Kind, marks, revision::UNFINISHED, span::Span},
+    worker::drive::{Driver, Halt, Writer, replace_offline},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true))]
+pub struct Arguments {
+    /// The workload, as in deploy/web
+    #[arg(group = "which")]
+    target: Option<Target>,
+    /// Every workload that Rollgate holds or has marked, in all namespaces
+    #[arg(long, group = "which")]
+    all: bool,
+    /// With --all: only these namespaces, separated by commas
+    #[arg(long, value_delimiter = ',', conflicts_with = "target")]
+    within: Vec<String>,
+    /// Change nothing; list what would be released, and exit 1 if there is anything
+    #[arg(long)]
+    check: bool,
+    /// Give up after this long, with exit code 3
+    #[arg(long, default_value = "10m")]
+    timeout: Span,
+}
+
+pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
+    let mut workloads = BTreeSet::new();
+    let scopes = match &arguments.target {
+        Some(_) => vec![session.namespace.clone()],
+        None if arguments.within.is_empty() => vec![String::new()],
+        None => arguments.within.clone(),
+    };
+    for scope in &scopes {
+        workloads.extend(marked(session, scope).await?);
+    }
+    workloads.retain(|(_, name)| arguments.target.as_ref().is_none_or(|target| target.0 == *name));
+    if workloads.is_empty() {
+        if let Some(target) = &arguments.target {
+            target.read(session).await?;
+        }
+        say("nothing is held");
+        return Ok(());
+    }
+    if arguments.check {
+        let names: Vec<String> =
+            workloads.iter().take(10).map(|(namespace, name)| format!("{namespace}/{name}")).collect();
+        let within = if arguments.within.is_empty() {
+            String::new()
+        } else {
+            format!(" --within {}", arguments.within.join(","))
+        };
+        bail!(
+            "Rollgate still holds {} ({} in all); finish their rollouts, or run `rollgate release --all{within}`",
+            names.join(", "),
+            workloads.len()
+        );
+    }
+    let release = async |(namespace, name): (String, String)| {
+        let (session, target) = (Session { cluster: session.cluster.clone(), namespace }, Target(name));
+        let result = tokio::time::timeout(arguments.timeout.duration(), release(&session, &target)).await;
+        let result = result.unwrap_or_else(|_| {
+            Err(TimedOut(format!("not done after {}; see `rollgate status`", arguments.timeout)).into())
+        });
+        match &result {
+            Ok(()) => say(format!("{}: released", target.spelled(&session))),
+            Err(error) => say(format!("{}: {error:#}", target.spelled(&session))),
+        }
+        result
+    };
+    let results: Vec<Result<()>> =
+        futures::stream::iter(workloads).map(release).buffer_unordered(AT_ONCE).collect().await;
+    results.into_iter().collect::<Result<()>>().map_err(|error| error.context("not everything was released"))
+}
+
+/// The namespace and name of every workload that has a hold, an intent or a running revision.
+async fn marked(session: &Session, namespace: &str) -> Result<BTreeSet<(String, String)>> {
+    let mut found = BTreeSet::new();
+    for kind in [Kind::Deployment, Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute] {
+        let params = match kind {
+            Kind::Deployment => ListParams::default().labels(marks::HELD),
+            Kind::Revision => ListParams::default().fields(UNFINISHED),
+            _ => ListParams::default().labels(marks::MANAGED),
+        };
+        let list = match session.cluster.list(kind, namespace, &params).await {
+            Err(error) if error.code() == Some(404) => continue,
+            list => list?,
+        };
+        for object in list["items"].items() {
+            let names = if kind == Kind::Deployment {
+                vec![object["metadata"]["name"].text().to_owned()]
+            } else {
+                marks::workloads(object)
+            };
+            found.extend(names.into_iter().map(|name| (object["metadata"]["namespace"].text().to_owned(), name)));
+        }
+    }
+    Ok(found)
+}
+
+async fn release(session: &Session, target: &Target) -> Result<()> {
+    let offline = session.cluster.with_manager(marks::RELEASE_MANAGER);
+    let mut has_said = false;
+    while marked(session, &session.namespace).await?.iter().any(|(_, name)| *name == target.0) {
+        let is_served = server_answers(session, target).await?;
+        if !is_served && !std::mem::replace(&mut has_said, true) {
+            say(format!("{}: the server does not answer, so this command does the work", target.spelled(session)));
+        }
+        if revert(session, target, is_served).await? && !is_served {
+            match Driver::new(&offline, Writer::Offline, &session.namespace, &target.0).drive().await {
+                Ok(rest) => rest.refusal.map_or(Ok(()), |refusal| Err(needs_bypass(refusal)))?,
+                Err(Halt::Stale) => {}
+                Err(halt) => return Err(needs_bypass(halt)),
+            }
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    Ok(())
+}
+
+fn needs_bypass(cause: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("{cause}; without the server, releasing needs the ClusterRole rollgate-releaser")
+}
+
+/// Only a live webhook takes a forged mark off a dry run.
+async fn server_answers(session: &Session, target: &Target) -> Result<bool> {
+    let probe = json!({"metadata": {"annotations": {marks::OWNERS: "probe"}, "labels": {marks::MANAGED: "true", marks::HELD: "waiting"}}});
+    let services = Query::labelled(Kind::Service, crate::model::selector::Selector::label(marks::MANAGED, "true"));
+    let result =
+        match session.cluster.try_merge(Place::new(Kind::Deployment, &session.namespace, &target.0), &probe).await {
+            Err(error) if error.code() == Some(404) => {
+                let listed = session.cluster.query(&session.namespace, &services).await?;
+                let Some(service) = listed["items"].items().first() else { return Ok(false) };
+                let place = Place::new(Kind::Service, &session.namespace, service["metadata"]["name"].text());
+                session.cluster.try_merge(place, &probe).await
+            }
+            result => result,
+        };
+    match result {
+        Ok(stored) => Ok(stored.annotation(marks::OWNERS) != Some("probe")),
+        Err(error) if error.code().is_some_and(|code| code >= 500 || code == 422) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Stores the stable template. Returns whether it was there already.
+async fn revert(session: &Session, target: &Target, is_served: bool) -> Result<bool> {
+    let Some(snapshot) = target.find(session).await? else { return Ok(true) };
+    if snapshot.deployment.hold.as_ref().is_none_or(|hold| hold.stable == snapshot.deployment.hash) {
+        return Ok(true);
+    }
+    let template = undo::stable_template(session, &snapshot).await?;
+    if is_served {
+        return undo::store_template(session, &snapshot, &template).await.map(|()| false);
+    }
+    let mut object = snapshot.object.clone();
+    object.put(&["spec", "template"], template);
+    let place = Place::new(Kind::Deployment, &session.namespace, &target.0);
+    match replace_offline(
+        &session.cluster.with_manager(marks::RELEASE_MANAGER),
+        place,
+        &snapshot.object,
+        &object,
+        false,
+    )
+    .await
+    {
+        Err(Halt::Cluster(error)) if !error.is_stale() => Err(needs_bypass(error)),
+        _ => Ok(false),
+    }
+}

@@ -1,0 +1,110 @@
+//! `rollgate wait`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::{
+    Session, TimedOut, say,
+    target::{Snapshot, Target},
+};
+use crate::{
+    cluster,
+    model::{json::Json, span::Span},
+};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The workload, as in deploy/web
+    target: Target,
+    /// Give up after this long, with exit code 3
+    #[arg(long, default_value = "1h")]
+    timeout: Span,
+    /// First wait until the workload's annotation rollgate.dev/release has this value
+    #[arg(long)]
+    release: Option<String>,
+}
+
+pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
+    let mut last = String::from("nothing was read");
+    match tokio::time::timeout(arguments.timeout.duration(), follow(session, &arguments, &mut last)).await {
+        Ok(result) => result,
+        Err(_) => {
+            Err(TimedOut(format!("{} is not rolled out after {}: {last}", arguments.target, arguments.timeout)).into())
+        }
+    }
+}
+
+async fn follow(session: &Session, Arguments { target, release, .. }: &Arguments, last: &mut String) -> Result<()> {
+    let (mut awaited, mut has_connected): (Option<String>, bool) = (None, false);
+    loop {
+        let snapshot = match target.find(session).await {
+            // A restart of the API server must not fail a pipeline.
+            Err(error)
+                if has_connected
+                    && error
+                        .downcast_ref::<cluster::Error>()
+                        .is_some_and(|it| it.code().is_none_or(|code| code >= 429)) =>
+            {
+                None
+            }
+            Ok(None) if release.is_some() && awaited.is_none() => None,
+            Ok(None) => Some(target.read(session).await?),
+            found => found?,
+        };
+        has_connected = true;
+        let state = match &snapshot {
+            None => format!("waiting to read {target}"),
+            Some(snapshot) if awaited.is_none() && release.is_some() && snapshot.deployment.release != *release => {
+                format!("waiting for release {} to be applied", release.as_deref().unwrap_or_default())
+            }
+            Some(snapshot) => {
+                match progress(snapshot, awaited.get_or_insert_with(|| snapshot.deployment.hash.clone()))? {
+                    Some(state) => state,
+                    None => break,
+                }
+            }
+        };
+        if state != *last {
+            say(&state);
+            *last = state;
+        }
+        match snapshot {
+            Some(snapshot) if snapshot.changed(session).await.is_ok() => {}
+            _ => tokio::time::sleep(RETRY).await,
+        }
+    }
+    say(format!("{target} is rolled out"));
+    Ok(())
+}
+
+/// What the template with `hash` is waiting for, or `None` once it is rolled out.
+fn progress(snapshot: &Snapshot, hash: &str) -> Result<Option<String>> {
+    let (deployment, status) = (&snapshot.deployment, &snapshot.object["status"]);
+    if deployment.hash != hash {
+        bail!("another template was applied meanwhile, so this one will not be rolled out");
+    }
+    let running = snapshot.latest().filter(|latest| !latest.is_finished() && latest.status.is_written());
+    if let Some(revision) = running {
+        return Ok(Some(format!(
+            "revision {} is {}: {}",
+            revision.spec.number, revision.status.phase, revision.status.message
+        )));
+    }
+    if let Some(hold) = &deployment.hold {
+        return match hold.rejected.as_ref().filter(|_| !snapshot.awaits_revision() && hold.bypass.is_none()) {
+            Some(rejection) => bail!("revision {} failed: {}", rejection.revision, rejection.message),
+            None => Ok(Some("the change is held".into())),
+        };
+    }
+    let overdue = status["conditions"].items().iter().find(|it| it["reason"] == "ProgressDeadlineExceeded");
+    if let Some(condition) = overdue.filter(|_| deployment.observed) {
+        bail!("the Deployment's own roll failed: {}", condition["message"].text());
+    }
+    let counts = ["replicas", "updatedReplicas", "availableReplicas"].map(|field| status[field].count());
+    let is_done = deployment.observed && counts == [deployment.replicas; 3];
+    Ok((!is_done)
+        .then(|| format!("{} of {} pods are updated and available", counts[1].min(counts[2]), deployment.replicas)))
+}

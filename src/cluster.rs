@@ -1,0 +1,193 @@
+//! The Kubernetes API, on raw JSON. Every call has a deadline.
+
+pub mod access;
+pub mod lease;
+pub mod metrics;
+pub mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Method, header::CONTENT_TYPE};
+use kube::{Client, Config, api::ListParams, core::Request};
+use serde_json::Value;
+
+use self::metrics::Metrics;
+use crate::{
+    engine::Query,
+    model::{json::Json, kind::Kind, marks, names::is_path_segment},
+};
+
+/// Longer than the API server waits for a webhook, so that its verdict arrives first.
+const CALL_DEADLINE: Duration = Duration::from_secs(15);
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("cannot reach the Kubernetes API: {0}")]
+    Unreachable(String),
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Unreachable(_) => None,
+        }
+    }
+
+    /// The object is no longer as it was read.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            other => {
+                let causes = std::iter::successors(Some(&other as &dyn std::error::Error), |error| error.source());
+                Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+            }
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Where an object lives.
+#[derive(Clone, Copy, Debug)]
+pub struct Place<'a> {
+    pub kind: Kind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(kind: Kind, namespace: &'a str, name: &'a str) -> Self {
+        Self { kind, namespace, name }
+    }
+
+    fn path(self) -> Result<String> {
+        Ok(format!("{}/{}", collection(self.kind, self.namespace)?, segment(self.name)?))
+    }
+}
+
+fn segment(name: &str) -> Result<&str> {
+    if is_path_segment(name) {
+        Ok(name)
+    } else {
+        Err(Error::Refused { code: 400, message: format!("{name:?} is not a valid name") })
+    }
+}
+
+fn collection(kind: Kind, namespace: &str) -> Result<String> {
+    Ok(kind.path(if namespace.is_empty() { "" } else { segment(namespace)? }))
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    manager: &'static str,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Cluster {
+    pub fn connect(mut config: Config) -> Result<Self> {
+        // Callers know which failures are worth another try, and bound their own retries.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        Ok(Self { client: Client::try_from(config)?, manager: marks::MANAGER, metrics: Arc::default() })
+    }
+
+    pub fn with_manager(&self, manager: &'static str) -> Self {
+        Self { manager, ..self.clone() }
+    }
+
+    pub async fn get(&self, place: Place<'_>) -> Result<Option<Value>> {
+        match self.call(Method::GET, place.path()?, "application/json", None).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The list object, with its `items` and `metadata`. An empty namespace means all of them.
+    pub async fn list(&self, kind: Kind, namespace: &str, params: &ListParams) -> Result<Value> {
+        let request = Request::new(collection(kind, namespace)?).list(params).map_err(kube::Error::BuildRequest)?;
+        self.send(request).await
+    }
+
+    /// A kind of route whose CRD is not installed has no objects.
+    pub async fn query(&self, namespace: &str, query: &Query) -> Result<Value> {
+        let (labels, fields) = selectors(query);
+        match self.list(query.kind, namespace, &ListParams::default().labels(&labels).fields(&fields)).await {
+            Err(error) if error.code() == Some(404) && query.kind == Kind::HttpRoute => Ok(Value::Null),
+            other => other,
+        }
+    }
+
+    pub async fn create(&self, kind: Kind, namespace: &str, object: &Value) -> Result<Value> {
+        self.write(Method::POST, collection(kind, namespace)?, "application/json", object).await
+    }
+
+    pub async fn replace(&self, place: Place<'_>, object: &Value) -> Result<Value> {
+        self.write(Method::PUT, place.path()?, "application/json", object).await
+    }
+
+    pub async fn merge(&self, place: Place<'_>, patch: &Value) -> Result<Value> {
+        self.write(Method::PATCH, place.path()?, MERGE_PATCH, patch).await
+    }
+
+    /// Sends a merge patch through admission without storing it.
+    pub async fn try_merge(&self, place: Place<'_>, patch: &Value) -> Result<Value> {
+        self.call(Method::PATCH, format!("{}?dryRun=All", place.path()?), MERGE_PATCH, Some(patch)).await
+    }
+
+    pub async fn json_patch(&self, place: Place<'_>, operations: &Value) -> Result<Value> {
+        self.write(Method::PATCH, place.path()?, "application/json-patch+json", operations).await
+    }
+
+    pub async fn set_status(&self, place: Place<'_>, version: &str, status: &Value) -> Result<Value> {
+        let operations = serde_json::json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        self.write(Method::PATCH, format!("{}/status", place.path()?), "application/json-patch+json", &operations).await
+    }
+
+    pub async fn delete(&self, place: Place<'_>, uid: &str, version: &str) -> Result<()> {
+        let options = serde_json::json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+        self.call(Method::DELETE, place.path()?, "application/json", Some(&options)).await.map(drop)
+    }
+
+    async fn write(&self, method: Method, path: String, content_type: &str, body: &Value) -> Result<Value> {
+        self.call(method, format!("{path}?fieldManager={}", self.manager), content_type, Some(body)).await
+    }
+
+    async fn call(&self, method: Method, uri: String, content_type: &str, body: Option<&Value>) -> Result<Value> {
+        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let request = http::Request::builder().method(method).uri(uri).header(CONTENT_TYPE, content_type).body(body);
+        self.send(request.map_err(kube::Error::HttpError)?).await
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value> {
+        let method = request.method().clone();
+        let result = match tokio::time::timeout(CALL_DEADLINE, self.client.request(request)).await {
+            Ok(result) => result.map_err(Error::from),
+            Err(_) => Err(Error::Unreachable(format!("no answer within {CALL_DEADLINE:?}"))),
+        };
+        self.metrics.count_kubernetes_call(&method, result.as_ref().map(drop).map_err(Error::code));
+        result
+    }
+}
+
+fn selectors(query: &Query) -> (String, String) {
+    let fields = query.field.as_ref().map(|(path, value)| format!("{path}={value}"));
+    (query.labels.to_string(), fields.unwrap_or_default())
+}
+
+pub fn version_of(object: &Value) -> &str {
+    object["metadata"]["resourceVersion"].text()
+}

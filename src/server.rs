@@ -1,0 +1,9 @@
+//! What Rollgate serves: the admission webhook, the HTTP API, and health and metrics.
+
+pub mod api;
+mod body;
+pub mod health;
+pub mod listen;
+mod listing;
+mod problem;
+pub mod webhook;

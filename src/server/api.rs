@@ -1,0 +1,213 @@
+//! The HTTP API. The caller's own Kubernetes token decides what they may see and do.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{FromRequestParts, Path, State, rejection::PathRejection},
+    http::{header, request::Parts},
+    middleware::map_response_with_state,
+    response::Response,
+    routing::{get, post},
+};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    body, listing,
+    problem::{Problem, with_fallbacks},
+};
+use crate::{
+    cluster::{Cluster, Place, version_of},
+    engine::Query,
+    model::{
+        decision::{Action, Decision, Refusal, User},
+        json::{Json as _, one_line},
+        kind::Kind,
+        names::is_object_name,
+        revision::Revision,
+    },
+};
+
+const LARGEST_BODY: usize = 16 * 1024;
+/// Each conflict means that another write succeeded, and a gate takes at most 10 approvals.
+const ATTEMPTS: usize = 20;
+/// A revision exists for a moment before it has a status.
+const FIRST_STATUS: Duration = Duration::from_secs(2);
+
+pub(super) struct Api {
+    pub cluster: Cluster,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+}
+
+pub fn router(cluster: Cluster, namespaces: Vec<String>) -> Router {
+    let api = Arc::new(Api { cluster, namespaces });
+    let routes = Router::new()
+        .route("/api/v1/revisions", get(listing::list))
+        .route("/api/v1/namespaces/{namespace}/revisions/{name}", get(show))
+        .route("/api/v1/namespaces/{namespace}/revisions/{name}/{action}", post(decide));
+    let serves = "GET /api/v1/revisions, GET /api/v1/namespaces/NS/revisions/NAME, and POST to that with /ACTION";
+    with_fallbacks(routes.with_state(api.clone()), serves).layer(map_response_with_state(api, count))
+}
+
+async fn count(State(api): State<Arc<Api>>, response: Response) -> Response {
+    api.cluster.metrics.count_api_response(response.status().as_u16());
+    response
+}
+
+pub(super) struct Caller(pub User);
+
+impl FromRequestParts<Arc<Api>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let credentials =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token =
+            credentials.filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty());
+        let (_, token) = token
+            .ok_or_else(|| Problem::new(401, "send a Kubernetes token in the header Authorization: Bearer TOKEN"))?;
+        let user = api.cluster.authenticate(token.trim()).await?;
+        user.map(Self).ok_or_else(|| {
+            Problem::new(401, "the cluster does not accept this token; `kubectl create token` makes one")
+        })
+    }
+}
+
+impl Api {
+    pub(super) async fn require(
+        &self,
+        user: &User,
+        verb: &str,
+        namespace: &str,
+        name: Option<&str>,
+        deed: &str,
+    ) -> Result<(), Problem> {
+        if !self.cluster.may(user, verb, namespace, name).await? {
+            return Err(Refusal::lacks(user, verb, namespace, deed).into());
+        }
+        if !self.namespaces.is_empty() && !self.namespaces.iter().any(|served| served == namespace) {
+            return Err(Problem::new(
+                404,
+                format!("this installation serves only the namespaces {}; name one", self.namespaces.join(", ")),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, place: Place<'_>) -> Result<Value, Problem> {
+        let unknown =
+            || Problem::new(404, format!("there is no revision {} in namespace {}", place.name, place.namespace));
+        self.cluster.get(place).await?.map(listing::presented).ok_or_else(unknown)
+    }
+}
+
+fn locate<'a>(namespace: &'a str, name: &'a str) -> Result<Place<'a>, Problem> {
+    if is_object_name(namespace) && is_object_name(name) {
+        Ok(Place::new(Kind::Revision, namespace, name))
+    } else {
+        Err(no_such_path())
+    }
+}
+
+fn no_such_path() -> Problem {
+    Problem::new(404, "no namespace or revision can have such a name")
+}
+
+async fn show(
+    State(api): State<Arc<Api>>,
+    Caller(user): Caller,
+    path: Result<Path<[String; 2]>, PathRejection>,
+) -> Result<Json<Value>, Problem> {
+    let Path([namespace, name]) = path.map_err(|_| no_such_path())?;
+    let place = locate(&namespace, &name)?;
+    api.require(&user, "get", &namespace, Some(&name), "reading a revision").await?;
+    api.fetch(place).await.map(Json)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wish {
+    reason: Option<String>,
+    step: Option<u32>,
+}
+
+async fn read_wish(action: &str, body: Body) -> Result<Decision, Problem> {
+    let actions = "confirm-rollout, confirm-step, confirm-promotion, rollback, pause, resume, retry or bypass";
+    let action: Action = action.parse().map_err(|_| Problem::new(404, format!("no such action; use {actions}")))?;
+    let received = body::read(body, LARGEST_BODY).await?;
+    let wish = match received.bytes.trim_ascii() {
+        [] => Ok(Wish::default()),
+        text @ [b'{', ..] => serde_json::from_slice(text).map_err(|error| one_line(&error.to_string(), 200)),
+        _ => Err("the body is not a JSON object".to_owned()),
+    };
+    let wish = wish.map_err(|cause| {
+        Problem::new(400, format!(r#"{cause}; send nothing, or JSON such as {{"reason": "looks good"}}"#))
+    })?;
+    Ok(Decision::wish(action, wish.step, wish.reason))
+}
+
+async fn decide(
+    State(api): State<Arc<Api>>,
+    Caller(user): Caller,
+    path: Result<Path<[String; 3]>, PathRejection>,
+    body: Body,
+) -> Result<Json<Value>, Problem> {
+    let Path([namespace, name, action]) = path.map_err(|_| no_such_path())?;
+    let (place, wish) = (locate(&namespace, &name)?, read_wish(&action, body).await?);
+    api.require(&user, wish.action.verb(), &namespace, Some(&name), &action).await?;
+    let mut stored = api.fetch(place).await?;
+    let uid = stored["metadata"]["uid"].clone();
+    if stored["status"].is_null() {
+        let query = Query::named(Kind::Revision, &name);
+        if tokio::time::timeout(
+            FIRST_STATUS,
+            api.cluster.changed_since(&namespace, &query, version_of(&stored).to_owned()),
+        )
+        .await
+        .is_ok()
+        {
+            stored = api.fetch(place).await?;
+        }
+    }
+    for _ in 0..ATTEMPTS {
+        if stored["metadata"]["uid"] != uid {
+            break;
+        }
+        match append(&api.cluster, place, &stored, &wish, &user).await? {
+            Some(revision) => return Ok(Json(revision)),
+            None => stored = api.fetch(place).await?,
+        }
+    }
+    Err(Problem::new(503, "the revision kept changing; send the decision again"))
+}
+
+/// `None` if the revision has changed since it was read, and the decision must be checked again.
+async fn append(
+    cluster: &Cluster,
+    place: Place<'_>,
+    stored: &Value,
+    wish: &Decision,
+    user: &User,
+) -> Result<Option<Value>, Problem> {
+    let revision =
+        Revision::read(stored).map_err(|error| Problem::new(500, format!("cannot read the revision: {error}")))?;
+    let Some(signed) = wish.sign(&revision, user, Timestamp::now())? else { return Ok(Some(stored.clone())) };
+    if revision.is_finished() {
+        let workload = cluster.get(Place::new(Kind::Deployment, place.namespace, &revision.spec.workload.name)).await?;
+        revision.check_revivable(&workload.unwrap_or_default())?;
+    }
+    let decisions: Vec<Value> = stored["spec"]["decisions"].items().iter().cloned().chain([json!(signed)]).collect();
+    let patch = json!({"metadata": {"resourceVersion": version_of(stored)}, "spec": {"decisions": decisions}});
+    match cluster.merge(place, &patch).await {
+        Err(error) if error.is_stale() => Ok(None),
+        result => {
+            let revision = listing::presented(result?);
+            tracing::info!(namespace = place.namespace, revision = place.name, action = %signed.action, by = signed.by, "stored a decision");
+            Ok(Some(revision))
+        }
+    }
+}

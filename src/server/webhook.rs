@@ -1,0 +1,73 @@
+//! The admission endpoint: unwraps a review, and answers the handler's questions.
+
+use std::{sync::Arc, time::Instant};
+
+use axum::{Json, Router, body::Body, extract::State, routing::post};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    body,
+    problem::{Problem, with_fallbacks},
+};
+use crate::{
+    admission::{self, Admitted, Answers, Halt, Hook, Question, Request, wire::Review},
+    cluster::{Cluster, Place},
+};
+
+/// A review holds two objects, and the API server takes at most 3 MiB for each.
+const LARGEST_REVIEW: usize = 16 << 20;
+
+struct Webhook {
+    cluster: Cluster,
+    own_username: String,
+}
+
+pub fn router(cluster: Cluster, own_username: String) -> Router {
+    let routes = Hook::ALL.into_iter().fold(Router::new(), |router, (hook, name)| {
+        router.route(&format!("/admit/{name}"), post(move |State(webhook), body| admit(webhook, hook, name, body)))
+    });
+    with_fallbacks(
+        routes.with_state(Arc::new(Webhook { cluster, own_username })),
+        "POST /admit/HOOK, for the API server",
+    )
+}
+
+async fn admit(webhook: Arc<Webhook>, hook: Hook, name: &'static str, body: Body) -> Result<Json<Value>, Problem> {
+    let began = Instant::now();
+    let received = body::read(body, LARGEST_REVIEW).await?;
+    let review = Review::read(&received.bytes).map_err(|error| Problem::new(400, error.to_string()))?;
+    let (result, response) = match judge(&webhook, hook, &review).await {
+        Ok(admitted) => ("allowed", review.allow(&admitted)),
+        Err(problem) => {
+            (if problem.code < 500 { "denied" } else { "error" }, review.deny(problem.code, &problem.message))
+        }
+    };
+    webhook.cluster.metrics.time_admission(name, result, began.elapsed());
+    Ok(Json(response))
+}
+
+async fn judge(webhook: &Webhook, hook: Hook, review: &Review) -> Result<Admitted, Problem> {
+    let (cluster, user) = (&webhook.cluster, &review.user_info);
+    let namespace = if hook == Hook::Namespace {
+        review.object["metadata"]["name"].as_str().unwrap_or_default()
+    } else {
+        &review.namespace
+    };
+    let own = user.username == webhook.own_username;
+    let request =
+        Request { hook, namespace, object: &review.object, old: &review.old_object, user, own, now: Timestamp::now() };
+    let mut answers = Answers::new();
+    loop {
+        let question = match admission::review(request, &answers) {
+            Ok(admitted) => return Ok(admitted),
+            Err(Halt::Deny(refusal)) => return Err(refusal.into()),
+            Err(Halt::Ask(question)) => question,
+        };
+        let answer = match &question {
+            Question::May { verb, revision } => cluster.may(user, verb, namespace, revision.as_deref()).await?.into(),
+            Question::Read { kind, name } => cluster.get(Place::new(*kind, namespace, name)).await?.unwrap_or_default(),
+        };
+        answers.insert(question, answer);
+    }
+}

@@ -1,0 +1,244 @@
+//! Runs the engine against the cluster: answers its reads live, and makes its writes one by one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    admission::{self, Hook},
+    cluster::{self, Cluster, Place, lease::Fence, version_of},
+    engine::{self, Change, Event, Next, Observed, Query, Write},
+    model::{
+        decision::User,
+        json::{Json, one_line},
+        kind::Kind,
+        meta::Meta,
+        revision::Revision,
+    },
+};
+
+/// After this many writes, what was read is too old to go on with.
+const MOST_WRITES: usize = 30;
+/// Other writers may change the rest of an object at any rate.
+const PATCH_ATTEMPTS: usize = 5;
+
+#[derive(Clone, Copy)]
+pub enum Writer<'a> {
+    Leader(&'a Fence),
+    /// The server is gone, so marks get their effects here, and writes skip the webhook.
+    Offline,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error("the cluster changed meanwhile")]
+    Stale,
+    #[error("this replica no longer leads")]
+    Fenced,
+    #[error("cannot read a stored revision: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+}
+
+pub struct Rest {
+    pub until: Option<Timestamp>,
+    /// Each query with the version that it was answered at.
+    pub watch: Vec<(Query, String)>,
+    /// Why a write that is still needed failed.
+    pub refusal: Option<String>,
+}
+
+pub struct Driver<'a> {
+    cluster: &'a Cluster,
+    writer: Writer<'a>,
+    pub seen: Observed,
+    /// The [`identity`] of everything that was read or written.
+    pub versions: BTreeSet<String>,
+    list_versions: BTreeMap<Query, String>,
+}
+
+/// Tells one version of one object from all others.
+pub fn identity(object: &Value) -> String {
+    format!("{}/{}", object["metadata"]["uid"].text(), version_of(object))
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(cluster: &'a Cluster, writer: Writer<'a>, namespace: &str, name: &str) -> Self {
+        Self {
+            cluster,
+            writer,
+            seen: Observed::new(namespace, name),
+            versions: BTreeSet::new(),
+            list_versions: BTreeMap::new(),
+        }
+    }
+
+    pub async fn drive(&mut self) -> Result<Rest, Halt> {
+        let mut writes = 0;
+        loop {
+            match engine::decide(&self.seen, Timestamp::now()) {
+                Next::Read(queries) => self.read(queries).await?,
+                Next::Rest { until, watch } => {
+                    let versioned = watch.into_iter().filter_map(|query| self.list_versions.remove_entry(&query));
+                    return Ok(Rest { until, watch: versioned.collect(), refusal: self.seen.refusal.clone() });
+                }
+                Next::Write(..) if writes == MOST_WRITES => return Err(Halt::Stale),
+                Next::Write(write, _) if self.seen.refusal.is_some() && !matches!(write.change, Change::Status(_)) => {
+                    return Ok(Rest { until: None, watch: Vec::new(), refusal: self.seen.refusal.clone() });
+                }
+                Next::Write(write, events) => {
+                    writes += 1;
+                    match self.write(&write).await {
+                        Ok(()) => self.report(events).await,
+                        Err(Halt::Cluster(error)) if error.is_stale() => return Err(Halt::Stale),
+                        Err(Halt::Cluster(error))
+                            if error.code().is_some() && !matches!(write.change, Change::Status(_)) =>
+                        {
+                            let (namespace, workload) = (&self.seen.namespace, &self.seen.name);
+                            tracing::warn!(namespace, workload, kind = write.kind.name(), name = write.target.name, %error, "write refused");
+                            self.seen.refusal = Some(error.to_string());
+                        }
+                        Err(halt) => return Err(halt),
+                    }
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self, queries: Vec<Query>) -> Result<(), Halt> {
+        let lists =
+            futures::future::try_join_all(queries.iter().map(|query| self.cluster.query(&self.seen.namespace, query)))
+                .await?;
+        for (query, list) in queries.into_iter().zip(lists) {
+            self.versions.extend(list["items"].items().iter().map(identity));
+            self.list_versions.insert(query.clone(), version_of(&list).to_owned());
+            self.seen.answer(query, list["items"].items())?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, write: &Write) -> Result<(), Halt> {
+        let (cluster, target, namespace) = (self.cluster, &write.target, self.seen.namespace.clone());
+        let place = Place::new(write.kind, &namespace, &target.name);
+        self.check_fence()?;
+        tracing::debug!(namespace, kind = write.kind.name(), name = target.name, "writing");
+        let stored = match &write.change {
+            Change::Create(object) => cluster.create(write.kind, &namespace, object).await?,
+            Change::Patch(patch) => self.patch(place, target, patch).await?,
+            Change::Status(status) => {
+                let stored = cluster.set_status(place, &target.version, status).await?;
+                if let Some(before) = self.seen.active_revision() {
+                    cluster.metrics.count_transition(
+                        &before.status,
+                        &Revision::read(&stored)?.status,
+                        Timestamp::now(),
+                    );
+                }
+                stored
+            }
+            Change::Delete => {
+                cluster.delete(place, &target.uid, &target.version).await?;
+                self.seen.forget(write.kind, &target.name);
+                return Ok(());
+            }
+        };
+        self.versions.insert(identity(&stored));
+        self.seen.absorb(write.kind, &stored)?;
+        if version_of(&stored) == target.version && !matches!(write.change, Change::Status(_)) {
+            self.seen.refusal = Some("the write had no effect; check Rollgate's webhook configuration".into());
+        }
+        Ok(())
+    }
+
+    fn check_fence(&self) -> Result<(), Halt> {
+        match self.writer {
+            Writer::Leader(fence) if !fence.is_open() => Err(Halt::Fenced),
+            _ => Ok(()),
+        }
+    }
+
+    async fn patch(&self, place: Place<'_>, target: &Meta, patch: &Value) -> Result<Value, Halt> {
+        if let Writer::Offline = self.writer {
+            return self.patch_offline(place, target, patch).await;
+        }
+        let (mut patch, mut version) = (patch.clone(), target.version.clone());
+        for _ in 0..PATCH_ATTEMPTS {
+            self.check_fence()?;
+            patch.put(&["metadata", "resourceVersion"], version);
+            match self.cluster.merge(place, &patch).await {
+                Err(error) if error.code() == Some(409) => {
+                    version = version_of(&self.reread(place, target).await?).to_owned()
+                }
+                result => return Ok(result?),
+            }
+        }
+        Err(Halt::Stale)
+    }
+
+    /// The object now, if nothing that the patch relies on has changed.
+    async fn reread(&self, place: Place<'_>, target: &Meta) -> Result<Value, Halt> {
+        self.cluster.get(place).await?.filter(|found| Meta::read(found).has_marks_of(target)).ok_or(Halt::Stale)
+    }
+
+    async fn patch_offline(&self, place: Place<'_>, target: &Meta, patch: &Value) -> Result<Value, Halt> {
+        let old = self.reread(place, target).await?;
+        let mut object = old.clone();
+        json_patch::merge(&mut object, patch);
+        replace_offline(self.cluster, place, &old, &object, true).await
+    }
+
+    async fn report(&self, events: Vec<Event>) {
+        let (namespace, workload) = (&self.seen.namespace, &self.seen.name);
+        for event in events {
+            tracing::info!(namespace, workload, reason = event.reason, "{}", event.message);
+            let Some(meta) = self.seen.workload() else { continue };
+            let now = Timestamp::now();
+            let object = json!({
+                // Names sort by time, since timestamps have whole seconds only.
+                "metadata": {"name": crate::model::names::event(workload, now)},
+                "involvedObject": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": workload, "uid": meta.uid},
+                "type": if event.warning { "Warning" } else { "Normal" },
+                "reason": event.reason,
+                "message": one_line(&event.message, 1000),
+                "source": {"component": "rollgate"},
+                "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+            });
+            if let Err(error) = self.cluster.create(Kind::Event, namespace, &object).await {
+                tracing::debug!(%error, "cannot record an Event");
+            }
+        }
+    }
+}
+
+/// Stores what admission would have made of `object`. The cluster must use the field manager that skips the webhook.
+pub async fn replace_offline(
+    cluster: &Cluster,
+    place: Place<'_>,
+    old: &Value,
+    object: &Value,
+    own: bool,
+) -> Result<Value, Halt> {
+    let hook = match place.kind {
+        Kind::Deployment => Hook::Deployment,
+        Kind::Service => Hook::Service,
+        Kind::HttpRoute => Hook::HttpRoute,
+        _ => Hook::ReplicaSet,
+    };
+    let user = User { username: if own { String::new() } else { cluster.own_username().await? }, ..User::default() };
+    let request =
+        admission::Request { hook, namespace: place.namespace, object, old, user: &user, own, now: Timestamp::now() };
+    let admitted = admission::review(request, &admission::Answers::new()).map_err(|halt| {
+        let message = match halt {
+            admission::Halt::Deny(refusal) => refusal.to_string(),
+            admission::Halt::Ask(_) => "this change needs the server".to_owned(),
+        };
+        cluster::Error::Refused { code: 400, message }
+    })?;
+    let stored = cluster.replace(place, &admitted.object).await?;
+    // That write took the fields that it changed. One that changes nothing else gives them back.
+    let owners = &admitted.object["metadata"]["managedFields"];
+    let owners = if owners.is_null() { json!([{}]) } else { owners.clone() };
+    Ok(cluster.merge(place, &json!({"metadata": {"managedFields": owners}})).await.unwrap_or(stored))
+}

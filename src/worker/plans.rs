@@ -1,0 +1,43 @@
+//! Keeps a plan's status true.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    Shared,
+    queue::{Inbox, Key, backoff},
+};
+use crate::{
+    cluster::{Place, Result, version_of},
+    engine::plan_status,
+    model::json::to_value,
+};
+
+pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
+    let mut failures = 0;
+    loop {
+        inbox.clear();
+        match describe(shared, key).await {
+            Ok(()) if shared.queue.retire(key, &BTreeSet::new()) => return,
+            Ok(()) => failures = 0,
+            Err(error) => {
+                if !error.is_stale() {
+                    tracing::warn!(namespace = key.namespace, plan = key.name, %error, "cannot write the plan's status");
+                }
+                failures += 1;
+                tokio::time::sleep(backoff(failures)).await;
+            }
+        }
+    }
+}
+
+async fn describe(shared: &Shared, key: &Key) -> Result<()> {
+    let _permit = shared.permits.acquire().await;
+    let place = Place::new(key.kind, &key.namespace, &key.name);
+    let Some(plan) = shared.cluster.get(place).await? else { return Ok(()) };
+    if let Some(status) = plan_status::wanted(&plan, Timestamp::now()).filter(|_| shared.fence.is_open()) {
+        shared.cluster.set_status(place, version_of(&plan), &to_value(&status)).await?;
+    }
+    Ok(())
+}

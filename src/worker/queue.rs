@@ -1,0 +1,104 @@
+//! Hands wake-ups to the task of each object, and drops those that it has seen already.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+use crate::model::kind::Kind;
+
+/// Beyond this many waiting versions, the task simply runs again.
+const MOST_VERSIONS: usize = 64;
+/// Matches no version that was read.
+const UNKNOWN: &str = "";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+pub enum Wakeup {
+    /// Something that concerns `key` now has this [version](super::drive::identity).
+    Object { key: Key, version: String },
+    /// Every workload that has a task, in one namespace or, if it is empty, in all.
+    Workloads { namespace: String },
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    versions: Mutex<BTreeSet<String>>,
+    bell: Notify,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Inbox {
+    fn push(&self, version: &str) {
+        let mut versions = lock(&self.versions);
+        let version = if versions.len() < MOST_VERSIONS { version } else { UNKNOWN };
+        versions.insert(version.to_owned());
+        self.bell.notify_one();
+    }
+
+    pub fn clear(&self) {
+        lock(&self.versions).clear();
+    }
+
+    pub fn has_news(&self, known: &BTreeSet<String>) -> bool {
+        let mut versions = lock(&self.versions);
+        versions.retain(|version| !known.contains(version));
+        !versions.is_empty()
+    }
+
+    pub async fn news(&self, known: &BTreeSet<String>) {
+        while !self.has_news(known) {
+            self.bell.notified().await;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Queue(Mutex<HashMap<Key, Arc<Inbox>>>);
+
+impl Queue {
+    /// Returns the object that needs a new task, if any does.
+    pub fn deliver(&self, wakeup: Wakeup) -> Option<(Key, Arc<Inbox>)> {
+        let mut inboxes = lock(&self.0);
+        match wakeup {
+            Wakeup::Workloads { namespace } => {
+                let concerns =
+                    |key: &Key| key.kind == Kind::Deployment && (namespace.is_empty() || key.namespace == namespace);
+                inboxes.iter().filter(|(key, _)| concerns(key)).for_each(|(_, inbox)| inbox.push(UNKNOWN));
+                None
+            }
+            Wakeup::Object { key, version } => {
+                let is_new = !inboxes.contains_key(&key);
+                let inbox = inboxes.entry(key.clone()).or_default();
+                inbox.push(&version);
+                is_new.then(|| (key, inbox.clone()))
+            }
+        }
+    }
+
+    /// Lets a task end, unless a wake-up has just arrived for it.
+    pub fn retire(&self, key: &Key, known: &BTreeSet<String>) -> bool {
+        let mut inboxes = lock(&self.0);
+        let is_idle = inboxes.get(key).is_none_or(|inbox| !inbox.has_news(known));
+        if is_idle {
+            inboxes.remove(key);
+        }
+        is_idle
+    }
+}
+
+/// How long to wait after this many failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(100 << failures.min(10)).min(Duration::from_secs(10))
+}

@@ -1,0 +1,88 @@
+//! The task of one workload: drive it as far as it goes, then sleep until something changes.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+
+use super::{
+    Shared,
+    drive::{Driver, Halt, Rest, Writer},
+    queue::{Inbox, Key, backoff},
+};
+use crate::{
+    cluster::metrics::Metrics,
+    model::{kind::Kind, span::Span},
+};
+
+/// Pods change many times while they start, and only their failures matter here.
+const POD_PAUSE: Duration = Duration::from_secs(1);
+const WATCH_RETRY: Duration = Duration::from_secs(5);
+
+/// Takes the workload out of the metrics when its task ends or leadership is lost.
+struct Tracked<'a>(&'a Metrics, &'a Key);
+
+impl Drop for Tracked<'_> {
+    fn drop(&mut self) {
+        self.0.track(&self.1.namespace, &self.1.name, None);
+    }
+}
+
+pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
+    let _tracked = Tracked(&shared.cluster.metrics, key);
+    let mut failures = 0;
+    loop {
+        let permit = shared.permits.acquire().await;
+        inbox.clear();
+        let mut driver = Driver::new(&shared.cluster, Writer::Leader(&shared.fence), &key.namespace, &key.name);
+        let result = driver.drive().await;
+        drop(permit);
+        match result {
+            Ok(Rest { refusal: None, .. }) if !driver.seen.is_engaged() => {
+                if shared.queue.retire(key, &driver.versions) {
+                    return;
+                }
+            }
+            Ok(mut rest) => {
+                let status = driver.seen.active_revision().map(|revision| &revision.status);
+                shared.cluster.metrics.track(&key.namespace, &key.name, status);
+                failures = if rest.refusal.is_some() { failures + 1 } else { 0 };
+                let retry = rest.refusal.take().map(|_| backoff(failures));
+                let versions = std::mem::take(&mut driver.versions);
+                drop(driver);
+                tokio::select! {
+                    () = inbox.news(&versions) => {}
+                    () = sleep(shared, key, rest, retry) => {}
+                }
+            }
+            Err(Halt::Stale) if failures < 3 => failures += 1,
+            Err(halt) => {
+                if !matches!(halt, Halt::Stale) {
+                    tracing::warn!(namespace = key.namespace, workload = key.name, error = %halt, "will try again");
+                }
+                failures += 1;
+                let longest =
+                    if matches!(halt, Halt::Stale) { Duration::from_millis(200) } else { Duration::from_secs(3) };
+                tokio::time::sleep(backoff(failures).min(longest)).await;
+            }
+        }
+    }
+}
+
+async fn sleep(shared: &Shared, key: &Key, rest: Rest, retry: Option<Duration>) {
+    // A millisecond more, so that the moment has come when the engine looks.
+    let due = rest.until.map(|until| Span::between(Timestamp::now(), until).duration() + Duration::from_millis(1));
+    let watch = |(query, version): (crate::engine::Query, String)| async move {
+        if query.kind == Kind::Pod {
+            tokio::time::sleep(POD_PAUSE).await;
+        }
+        if shared.cluster.changed_since(&key.namespace, &query, version).await.is_err() {
+            tokio::time::sleep(WATCH_RETRY).await;
+        }
+    };
+    let mut watches: FuturesUnordered<_> = rest.watch.into_iter().map(watch).collect();
+    tokio::select! {
+        () = tokio::time::sleep(due.into_iter().chain(retry).min().unwrap_or(Duration::MAX)) => {}
+        Some(()) = watches.next() => {}
+    }
+}
