@@ -74,6 +74,8 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("cannot learn Rollgate's own user name: {0}")]
     Identity(crate::cluster::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
     #[error("{0}")]
     Died(String),
 }
@@ -92,7 +94,7 @@ pub async fn serve(
     };
     let (stage, staged) = watch::channel(Stage::Serving);
     let serving = Arc::new(Serving::default());
-    let tls = listen::tls(serving.clone());
+    let tls = listen::tls(serving.clone())?;
     let ports: [(SocketAddr, _, Router); 3] = [
         (settings.webhook_address, Some(tls.clone()), webhook::router(cluster.clone(), own_username)),
         (settings.api_address, Some(tls), api::router(cluster.clone(), settings.watch_namespaces.clone())),

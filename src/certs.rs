@@ -26,6 +26,11 @@ pub enum Error {
     Cluster(#[from] cluster::Error),
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and builds without CMake")]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
 pub struct Serving(RwLock<Option<Arc<CertifiedKey>>>);

@@ -87,7 +87,7 @@ struct Session {
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    drop(rustls::crypto::ring::default_provider().install_default());
+    drop(crate::certs::provider().install_default());
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let Err(error) = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(arguments))) else {
         return ExitCode::SUCCESS;

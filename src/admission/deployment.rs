@@ -21,7 +21,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
     let stored = Hold::read(request.old);
-    let carried = match Hold::read(request.object) {
+    let carried = match request.object.mark(HOLD) {
         _ if request.own => stored.clone(),
         None if request.object.label(HELD).is_some() => stored.clone(),
         carried => carried,

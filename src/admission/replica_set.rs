@@ -34,7 +34,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
 /// A paused Deployment that scales up from zero would start a retained ReplicaSet of the unapproved template.
 fn keep_empty(case: &Case<'_>) -> Option<Size> {
     let request = case.request;
-    let hold = Hold::read(request.object).filter(|hold| !hold.released && hold.pending != hold.stable)?;
+    let hold = request.object.mark::<Hold>(HOLD).filter(|hold| !hold.released && hold.pending != hold.stable)?;
     let owner =
         request.old["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "Deployment")?;
     (!request.own

@@ -6,13 +6,12 @@ use jiff::Timestamp;
 use rustls::{
     RootCertStore,
     client::verify_server_cert_signed_by_trust_anchor,
-    crypto::ring::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::CertifiedKey,
 };
 
-use super::Error;
+use super::{Error, provider};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validity {
@@ -37,7 +36,7 @@ impl Pair {
         let validity = validity(chain.first().ok_or_else(|| unusable("there is no certificate"))?)?;
         let key =
             PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| unusable("the key is missing or cut short"))?;
-        let key = CertifiedKey::from_der(chain, key, &default_provider())
+        let key = CertifiedKey::from_der(chain, key, &provider())
             .map_err(|error| unusable(format!("the key does not fit: {error}")))?;
         Ok(Self { key: Arc::new(key), validity })
     }
@@ -49,7 +48,7 @@ impl Pair {
         let (leaf, intermediates) = self.key.cert.split_first().ok_or_else(|| unusable("there is no certificate"))?;
         let leaf = ParsedCertificate::try_from(leaf).map_err(unusable)?;
         let now = UnixTime::since_unix_epoch(now.as_duration().unsigned_abs());
-        let algorithms = default_provider().signature_verification_algorithms.all;
+        let algorithms = provider().signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms).map_err(unusable)?;
         names.iter().try_for_each(|name| {
             rustls::client::verify_server_name(&leaf, &ServerName::try_from(name.as_str()).map_err(unusable)?)

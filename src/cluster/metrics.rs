@@ -105,7 +105,10 @@ impl Metrics {
     pub fn track(&self, namespace: &str, workload: &str, status: Option<&RevisionStatus>) {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (namespace.to_owned(), workload.to_owned());
-        let Some(status) = status else { return drop(running.remove(&key)) };
+        let Some(status) = status else {
+            running.remove(&key);
+            return;
+        };
         let gate = status.gate.as_ref().filter(|_| status.waiting_for.is_some()).map(|gate| (gate.action, gate.since));
         running.insert(
             key,

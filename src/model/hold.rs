@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{json::Json, marks::HOLD};
+use super::{
+    json::Json,
+    marks::{HELD, HOLD},
+};
 
 /// Starts the message of the Deployment condition that reports a rejection.
 pub const REJECTION_PREFIX: &str = "Rollgate rejected ";
@@ -62,12 +65,13 @@ pub(super) fn is_false(flag: &bool) -> bool {
 }
 
 impl Hold {
-    /// A mark that cannot be read still holds: damage must never ship a template.
+    /// Only the label makes a hold, since admission never sees an ungated workload without it.
+    /// An annotation that cannot be read still holds: damage must never ship a template.
     pub fn read(workload: &Value) -> Option<Self> {
-        workload.annotation(HOLD).map(|text| serde_json::from_str(text).unwrap_or_default())
+        workload.label(HELD).map(|_| workload.mark(HOLD).unwrap_or_default())
     }
 
-    /// The value of the label [`HELD`](super::marks::HELD).
+    /// The value of the label [`HELD`].
     pub fn state(&self) -> &'static str {
         match self {
             Self { released: true, .. } => "released",

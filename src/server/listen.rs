@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::certs::Serving;
+use crate::certs::{Serving, provider};
 
 const MOST_CONNECTIONS: usize = 512;
 const HANDSHAKE: Duration = Duration::from_secs(5);
@@ -37,8 +37,10 @@ pub enum Stage {
     Closing,
 }
 
-pub fn tls(serving: Arc<Serving>) -> TlsAcceptor {
-    Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_cert_resolver(serving)).into()
+pub fn tls(serving: Arc<Serving>) -> Result<TlsAcceptor, rustls::Error> {
+    let builder =
+        rustls::ServerConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(serving)).into())
 }
 
 /// Returns after the stage `Closing`.

@@ -1,0 +1,1121 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutplans.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutPlan
+    plural: rolloutplans
+    singular: rolloutplan
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Summary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A plan for the workloads in its namespace that name it in the label
+          rollgate.dev/plan.
+        properties:
+          spec:
+            description: How changes to a workload are approved and rolled out. Every field is optional.
+            properties:
+              fastTrack:
+                description: Which changes skip the steps. A restart always does.
+                properties:
+                  previous:
+                    description: >-
+                      A return to one of this many earlier stable templates skips the steps. 0 turns
+                      that off. Default 1.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  skipGates:
+                    description: >-
+                      Whether a restart or such a return also skips confirmRollout and
+                      confirmPromotion. Default false.
+                    type: boolean
+                type: object
+              gates:
+                description: Approvals that a revision needs. An absent gate is open.
+                properties:
+                  confirmPromotion:
+                    description: >-
+                      Must be passed after the last step, before the stable pods are replaced. Write
+                      {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                  confirmRollout:
+                    description: Must be passed before any new pod starts. Write {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                type: object
+              historyLimit:
+                description: >-
+                  How many finished revisions to keep for each workload, up to 100. The newest is
+                  always kept. Default 10.
+                format: int64
+                minimum: 0.0
+                type: integer
+              onDeadline:
+                description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                enum:
+                - Rollback
+                - Report
+                type: string
+              progressDeadline:
+                description: >-
+                  How long a revision may go without progress. Time at a gate or in a pause does
+                  not count. Default 10m.
+                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                type: string
+              steps:
+                description: >-
+                  The stages of the canary, numbered from 1. With none, only the gates apply. At
+                  most 50.
+                items:
+                  properties:
+                    duration:
+                      description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    gate:
+                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      properties:
+                        allowSelfApproval:
+                          description: Whether the person who applied the change may approve it. Default true.
+                          type: boolean
+                        approvals:
+                          description: How many different people must approve, from 1 to 10. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        groups:
+                          description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                          items:
+                            type: string
+                          type: array
+                        timeout:
+                          description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      type: object
+                    replicas:
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      x-kubernetes-int-or-string: true
+                    weight:
+                      description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+              traffic:
+                description: How requests reach the canary.
+                properties:
+                  canaryService:
+                    description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                    type: string
+                  drain:
+                    description: >-
+                      How long canary pods and their Service outlive their last share of traffic.
+                      Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                  routes:
+                    description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                    items:
+                      properties:
+                        kind:
+                          description: The kind of route.
+                          enum:
+                          - HTTPRoute
+                          type: string
+                        name:
+                          description: "One route in the workload's namespace. Default: all that point at the Service."
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                  service:
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    type: string
+                type: object
+            type: object
+          status:
+            description: Whether Rollgate can run this plan.
+            properties:
+              conditions:
+                description: One condition, Valid. Its message sums the plan up, or says what to correct.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the plan that the conditions describe.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - conditions
+            - observedGeneration
+            type: object
+        title: RolloutPlan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterrolloutplans.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: ClusterRolloutPlan
+    plural: clusterrolloutplans
+    singular: clusterrolloutplan
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Summary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A plan for any workload or Namespace that names it in the label
+          rollgate.dev/plan.
+        properties:
+          spec:
+            description: How changes to a workload are approved and rolled out. Every field is optional.
+            properties:
+              fastTrack:
+                description: Which changes skip the steps. A restart always does.
+                properties:
+                  previous:
+                    description: >-
+                      A return to one of this many earlier stable templates skips the steps. 0 turns
+                      that off. Default 1.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  skipGates:
+                    description: >-
+                      Whether a restart or such a return also skips confirmRollout and
+                      confirmPromotion. Default false.
+                    type: boolean
+                type: object
+              gates:
+                description: Approvals that a revision needs. An absent gate is open.
+                properties:
+                  confirmPromotion:
+                    description: >-
+                      Must be passed after the last step, before the stable pods are replaced. Write
+                      {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                  confirmRollout:
+                    description: Must be passed before any new pod starts. Write {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                type: object
+              historyLimit:
+                description: >-
+                  How many finished revisions to keep for each workload, up to 100. The newest is
+                  always kept. Default 10.
+                format: int64
+                minimum: 0.0
+                type: integer
+              onDeadline:
+                description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                enum:
+                - Rollback
+                - Report
+                type: string
+              progressDeadline:
+                description: >-
+                  How long a revision may go without progress. Time at a gate or in a pause does
+                  not count. Default 10m.
+                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                type: string
+              steps:
+                description: >-
+                  The stages of the canary, numbered from 1. With none, only the gates apply. At
+                  most 50.
+                items:
+                  properties:
+                    duration:
+                      description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    gate:
+                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      properties:
+                        allowSelfApproval:
+                          description: Whether the person who applied the change may approve it. Default true.
+                          type: boolean
+                        approvals:
+                          description: How many different people must approve, from 1 to 10. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        groups:
+                          description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                          items:
+                            type: string
+                          type: array
+                        timeout:
+                          description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      type: object
+                    replicas:
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      x-kubernetes-int-or-string: true
+                    weight:
+                      description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+              traffic:
+                description: How requests reach the canary.
+                properties:
+                  canaryService:
+                    description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                    type: string
+                  drain:
+                    description: >-
+                      How long canary pods and their Service outlive their last share of traffic.
+                      Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                  routes:
+                    description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                    items:
+                      properties:
+                        kind:
+                          description: The kind of route.
+                          enum:
+                          - HTTPRoute
+                          type: string
+                        name:
+                          description: "One route in the workload's namespace. Default: all that point at the Service."
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                  service:
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    type: string
+                type: object
+            type: object
+          status:
+            description: Whether Rollgate can run this plan.
+            properties:
+              conditions:
+                description: One condition, Valid. Its message sums the plan up, or says what to correct.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the plan that the conditions describe.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - conditions
+            - observedGeneration
+            type: object
+        title: ClusterRolloutPlan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutrevisions.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutRevision
+    plural: rolloutrevisions
+    shortNames:
+    - rrev
+    singular: rolloutrevision
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workload.name
+      name: Workload
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.step
+      name: Step
+      type: integer
+    - jsonPath: .status.weight
+      name: Weight
+      type: integer
+    - jsonPath: .status.waitingFor
+      name: Waiting-For
+      type: string
+    - jsonPath: .spec.requestedBy
+      name: Requested-By
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .spec.template.spec.containers[*].image
+      name: Images
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One attempt to roll out a pod template. Rollgate creates it when it holds a
+          change.
+        properties:
+          spec:
+            description: >-
+              What is being rolled out, and what people decided about it. Only decisions can
+              be added.
+            properties:
+              decisions:
+                default: []
+                description: >-
+                  Approvals and other decisions, oldest first. Append one to decide; Rollgate
+                  checks and signs it.
+                items:
+                  properties:
+                    action:
+                      description: What was decided.
+                      enum:
+                      - confirm-rollout
+                      - confirm-step
+                      - confirm-promotion
+                      - rollback
+                      - pause
+                      - resume
+                      - retry
+                      - bypass
+                      type: string
+                    at:
+                      description: When. Rollgate sets it, never the caller.
+                      format: date-time
+                      type: string
+                    by:
+                      default: ""
+                      description: Who decided. Rollgate sets it, never the caller.
+                      type: string
+                    groups:
+                      description: Those of the gate's groups that the approver belonged to. Rollgate sets it.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why, in at most 1000 characters.
+                      type: string
+                    step:
+                      description: The step that a confirm-step approves.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - action
+                  type: object
+                type: array
+              fastTrack:
+                description: "Why this attempt skips the steps: it is a Restart, or a Return to a recent stable template."
+                enum:
+                - Restart
+                - Return
+                type: string
+              hash:
+                description: The hash of the pod template.
+                type: string
+              number:
+                description: Counts the workload's attempts. Numbers only rise.
+                format: int64
+                minimum: 0.0
+                type: integer
+              release:
+                description: The workload's annotation rollgate.dev/release when this attempt began.
+                type: string
+              requestedBy:
+                description: The user who applied the change.
+                type: string
+              stableTemplate:
+                description: The template that was stable when this attempt began.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              template:
+                description: The pod template, exactly as it was stored.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              workload:
+                description: The workload, in the same namespace.
+                properties:
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name.
+                    type: string
+                  uid:
+                    description: Tells the workload from a later one of the same name.
+                    type: string
+                required:
+                - kind
+                - name
+                - uid
+                type: object
+            required:
+            - hash
+            - number
+            - requestedBy
+            - template
+            - workload
+            type: object
+          status:
+            description: Where the attempt stands, and why.
+            properties:
+              bypass:
+                description: The bypass that let this revision skip its remaining gates and steps.
+                properties:
+                  at:
+                    description: When.
+                    format: date-time
+                    type: string
+                  by:
+                    description: Who used the verb bypass.
+                    type: string
+                  reason:
+                    description: Why, or how.
+                    type: string
+                required:
+                - at
+                - by
+                - reason
+                type: object
+              canary:
+                description: The pods of this revision's template.
+                properties:
+                  availableReplicas:
+                    description: How many have been ready for minReadySeconds.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  podHash:
+                    description: The pods' pod-template-hash label.
+                    type: string
+                  replicas:
+                    description: How many pods are wanted.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - availableReplicas
+                - replicas
+                type: object
+              clock:
+                description: The timers. A resume moves them forward by the length of the pause.
+                properties:
+                  drainedAt:
+                    description: When the canary's last requests will have drained.
+                    format: date-time
+                    type: string
+                  pausedAt:
+                    description: When the current pause began.
+                    format: date-time
+                    type: string
+                  progress:
+                    description: The last progress, while the revision waits for the cluster.
+                    properties:
+                      at:
+                        description: When the best count was first seen.
+                        format: date-time
+                        type: string
+                      best:
+                        description: The best count of pods so far. Only a higher one is progress.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - at
+                    - best
+                    type: object
+                  stepReachedAt:
+                    description: When the current step first had its pods and its weight.
+                    format: date-time
+                    type: string
+                  updatedAt:
+                    description: When this status was written.
+                    format: date-time
+                    type: string
+                type: object
+              conditions:
+                description: Ready, Progressing, Paused and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              decisionsAtEnd:
+                description: >-
+                  How many decisions there were when the attempt ended. A later retry or bypass
+                  starts a new one.
+                format: int64
+                minimum: 0.0
+                type: integer
+              gate:
+                description: The gate that the revision has reached.
+                properties:
+                  action:
+                    description: The decision that passes it.
+                    enum:
+                    - confirm-rollout
+                    - confirm-step
+                    - confirm-promotion
+                    - rollback
+                    - pause
+                    - resume
+                    - retry
+                    - bypass
+                    type: string
+                  firstDecision:
+                    description: >-
+                      The index in spec.decisions from which approvals count, so that none reaches a
+                      later gate.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When it was reached.
+                    format: date-time
+                    type: string
+                required:
+                - action
+                - firstDecision
+                - since
+                type: object
+              message:
+                description: What is happening, in a sentence.
+                type: string
+              observedGeneration:
+                description: The generation that this status answers. Each decision raises the generation.
+                format: int64
+                minimum: 0.0
+                type: integer
+              outcome:
+                description: How the attempt will end, once that is decided.
+                properties:
+                  becomesStable:
+                    description: Whether this revision's template is the stable one from now on.
+                    type: boolean
+                  message:
+                    description: The cause, in a sentence.
+                    type: string
+                  phase:
+                    description: The final phase.
+                    enum:
+                    - Pending
+                    - Progressing
+                    - Promoting
+                    - RollingBack
+                    - Succeeded
+                    - Failed
+                    - Superseded
+                    - Cancelled
+                    type: string
+                  reason:
+                    description: The cause, in one word.
+                    type: string
+                required:
+                - message
+                - phase
+                - reason
+                type: object
+              phase:
+                description: >-
+                  Pending, Progressing, Promoting or RollingBack; then, once clean-up is
+                  complete, Succeeded, Failed, Superseded or Cancelled.
+                enum:
+                - Pending
+                - Progressing
+                - Promoting
+                - RollingBack
+                - Succeeded
+                - Failed
+                - Superseded
+                - Cancelled
+                type: string
+              plan:
+                description: >-
+                  The plan that the revision runs under. It outlives the plan object, and keeps
+                  every gate that it once required.
+                properties:
+                  hash:
+                    description: The hash of the plan's spec when it was last read.
+                    type: string
+                  kind:
+                    description: RolloutPlan or ClusterRolloutPlan.
+                    type: string
+                  name:
+                    description: The plan's name.
+                    type: string
+                  spec:
+                    description: The plan as this revision follows it.
+                    properties:
+                      fastTrack:
+                        description: Which changes skip the steps. A restart always does.
+                        properties:
+                          previous:
+                            description: >-
+                              A return to one of this many earlier stable templates skips the steps. 0 turns
+                              that off. Default 1.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          skipGates:
+                            description: >-
+                              Whether a restart or such a return also skips confirmRollout and
+                              confirmPromotion. Default false.
+                            type: boolean
+                        type: object
+                      gates:
+                        description: Approvals that a revision needs. An absent gate is open.
+                        properties:
+                          confirmPromotion:
+                            description: >-
+                              Must be passed after the last step, before the stable pods are replaced. Write
+                              {} for one approval.
+                            properties:
+                              allowSelfApproval:
+                                description: Whether the person who applied the change may approve it. Default true.
+                                type: boolean
+                              approvals:
+                                description: How many different people must approve, from 1 to 10. Default 1.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              groups:
+                                description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                items:
+                                  type: string
+                                type: array
+                              timeout:
+                                description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                            type: object
+                          confirmRollout:
+                            description: Must be passed before any new pod starts. Write {} for one approval.
+                            properties:
+                              allowSelfApproval:
+                                description: Whether the person who applied the change may approve it. Default true.
+                                type: boolean
+                              approvals:
+                                description: How many different people must approve, from 1 to 10. Default 1.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              groups:
+                                description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                items:
+                                  type: string
+                                type: array
+                              timeout:
+                                description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                            type: object
+                        type: object
+                      historyLimit:
+                        description: >-
+                          How many finished revisions to keep for each workload, up to 100. The newest is
+                          always kept. Default 10.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      onDeadline:
+                        description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                        enum:
+                        - Rollback
+                        - Report
+                        type: string
+                      progressDeadline:
+                        description: >-
+                          How long a revision may go without progress. Time at a gate or in a pause does
+                          not count. Default 10m.
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                      steps:
+                        description: >-
+                          The stages of the canary, numbered from 1. With none, only the gates apply. At
+                          most 50.
+                        items:
+                          properties:
+                            duration:
+                              description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            gate:
+                              description: Wait for confirm-step after the duration. Write {} for one approval.
+                              properties:
+                                allowSelfApproval:
+                                  description: Whether the person who applied the change may approve it. Default true.
+                                  type: boolean
+                                approvals:
+                                  description: How many different people must approve, from 1 to 10. Default 1.
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
+                                groups:
+                                  description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                  items:
+                                    type: string
+                                  type: array
+                                timeout:
+                                  description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
+                              type: object
+                            replicas:
+                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                              x-kubernetes-int-or-string: true
+                            weight:
+                              description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        type: array
+                      traffic:
+                        description: How requests reach the canary.
+                        properties:
+                          canaryService:
+                            description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                            type: string
+                          drain:
+                            description: >-
+                              How long canary pods and their Service outlive their last share of traffic.
+                              Default 30s.
+                            pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                            type: string
+                          routes:
+                            description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                            items:
+                              properties:
+                                kind:
+                                  description: The kind of route.
+                                  enum:
+                                  - HTTPRoute
+                                  type: string
+                                name:
+                                  description: "One route in the workload's namespace. Default: all that point at the Service."
+                                  type: string
+                              required:
+                              - kind
+                              type: object
+                            type: array
+                          service:
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            type: string
+                        type: object
+                    type: object
+                required:
+                - hash
+                - kind
+                - name
+                - spec
+                type: object
+              stable:
+                description: The pods of the stable template.
+                properties:
+                  availableReplicas:
+                    description: How many have been ready for minReadySeconds.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  podHash:
+                    description: The pods' pod-template-hash label.
+                    type: string
+                  replicas:
+                    description: How many pods are wanted.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - availableReplicas
+                - replicas
+                type: object
+              step:
+                description: The current step, from 1.
+                format: int64
+                minimum: 0.0
+                type: integer
+              timeline:
+                description: The last 50 transitions, oldest first.
+                items:
+                  properties:
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What happened, in a sentence.
+                      type: string
+                    reason:
+                      description: What happened, in one word. It is also the reason of the Kubernetes Event.
+                      type: string
+                  required:
+                  - at
+                  - message
+                  - reason
+                  type: object
+                type: array
+              traffic:
+                description: The Service and routes that were found when the canary began.
+                properties:
+                  canaryService:
+                    description: The Service that Rollgate created for the canary.
+                    type: string
+                  httpRoutes:
+                    description: The HTTPRoutes that carry the weight. With none, traffic splits by pod count.
+                    items:
+                      type: string
+                    type: array
+                  otherServices:
+                    description: >-
+                      Other Services that select the canary pods, and send them traffic whatever the
+                      weight. At most 10 are listed.
+                    items:
+                      type: string
+                    type: array
+                  service:
+                    description: >-
+                      The user's Service. Absent when there is none, or when it also serves another
+                      workload.
+                    type: string
+                type: object
+              waitingFor:
+                description: "The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion."
+                enum:
+                - confirm-rollout
+                - confirm-step
+                - confirm-promotion
+                - rollback
+                - pause
+                - resume
+                - retry
+                - bypass
+                type: string
+              weight:
+                description: >-
+                  The percentage of traffic that the canary really has. It ends at 100 after a
+                  promotion, and otherwise at 0.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - canary
+            - clock
+            - conditions
+            - message
+            - observedGeneration
+            - phase
+            - stable
+            - timeline
+            - weight
+            type: object
+        required:
+        - spec
+        title: RolloutRevision
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.waitingFor
+    - jsonPath: .spec.workload.name
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,68 @@
+{{- define "rollgate.name" -}}
+{{- ternary .Release.Name (printf "%s-rollgate" .Release.Name) (contains "rollgate" .Release.Name) | trunc 48 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "rollgate.selector" -}}
+app.kubernetes.io/name: rollgate
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{/* Takes the root context and a suffix for the name. */}}
+{{- define "rollgate.clusterMetadata" -}}
+{{- $root := index . 0 -}}
+metadata:
+  name: {{ include "rollgate.name" $root }}{{ index . 1 }}
+  labels:
+    {{- include "rollgate.selector" $root | nindent 4 }}
+{{- end }}
+
+{{- define "rollgate.metadata" -}}
+{{ include "rollgate.clusterMetadata" . }}
+  namespace: {{ (index . 0).Release.Namespace }}
+{{- end }}
+
+{{- define "rollgate.subjects" -}}
+subjects:
+- {kind: ServiceAccount, name: {{ include "rollgate.name" . }}, namespace: {{ .Release.Namespace }}}
+{{- end }}
+
+{{/* What the server's pods and the uninstall check share. */}}
+{{- define "rollgate.pod" -}}
+serviceAccountName: {{ include "rollgate.name" . }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with index $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "rollgate.container" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* A selector expression for the namespaces that this installation gates. Its own is never one. */}}
+{{- define "rollgate.scope" -}}
+{{- if has .Release.Namespace .Values.watchNamespaces }}
+{{- fail "Rollgate cannot gate its own namespace; remove it from watchNamespaces" }}
+{{- else if .Values.watchNamespaces -}}
+{key: kubernetes.io/metadata.name, operator: In, values: {{ toJson .Values.watchNamespaces }}}
+{{- else -}}
+{key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ quote .Release.Namespace }}]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,84 @@
+{{- $name := include "rollgate.name" . }}
+{{- $names := list (printf "%s-webhook.%s.svc" $name .Release.Namespace) "localhost" }}
+{{- range list "" ".svc" ".svc.cluster.local" }}
+{{- $names = append $names (printf "%s-api.%s%s" $name $.Release.Namespace .) }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "rollgate.metadata" (list . "") }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "rollgate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "rollgate.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      {{- include "rollgate.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+      {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+      - topologyKey: {{ . }}
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            {{- include "rollgate.selector" $ | nindent 12 }}
+      {{- end }}
+      containers:
+      - name: rollgate
+        {{- include "rollgate.container" . | nindent 8 }}
+        args:
+        - serve
+        - --namespace={{ .Release.Namespace }}
+        - --lease={{ $name }}
+        - --webhook-configuration={{ $name }}
+        - --log-format={{ .Values.log.format }}
+        - --log-level={{ .Values.log.level }}
+        {{- with .Values.watchNamespaces }}
+        - --watch-namespaces={{ join "," . }}
+        {{- end }}
+        {{- if .Values.certificate.existingSecret }}
+        - --cert-dir=/certs
+        {{- else }}
+        - --cert-secret={{ $name }}-tls
+        - --cert-names={{ concat $names .Values.certificate.extraNames | join "," }}
+        - --cert-lifetime={{ .Values.certificate.lifetime }}
+        - --ca-lifetime={{ .Values.certificate.caLifetime }}
+        {{- end }}
+        ports:
+        - {name: webhook, containerPort: 8443}
+        - {name: api, containerPort: 8444}
+        - {name: metrics, containerPort: 8080}
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+          failureThreshold: 6
+      {{- with .Values.certificate.existingSecret }}
+        volumeMounts:
+        - {name: certs, mountPath: /certs, readOnly: true}
+      volumes:
+      - name: certs
+        secret: {secretName: {{ quote . }}}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "rollgate.metadata" (list . "") }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "rollgate.selector" . | nindent 6 }}

@@ -1,0 +1,15 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "rollgate.metadata" (list . "") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "rollgate.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+  {{- range list "webhook" "api" "metrics" }}
+  - ports: [{port: {{ . }}}]
+    from: {{ index $.Values.networkPolicy (printf "%sFrom" .) | toJson }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,104 @@
+{{- $own := include "rollgate.cel.own" . }}
+{{- $releasing := include "rollgate.cel.releasing" . -}}
+# These run after every webhook, and also while Rollgate is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-hold") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+  matchConditions:
+  - name: not-releasing
+    expression: |-
+      !{{ $releasing | indent 6 | trim }}
+  variables:
+  - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
+  - {name: is, expression: "object.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
+  - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
+  - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  validations:
+  - expression: >-
+      !(variables.oldPlan.hasValue() || variables.newPlan.hasValue() || variables.was != '')
+      || object.spec.template == oldObject.spec.template || variables.is == 'waiting'
+    message: >-
+      this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
+      change the template yourself so that Rollgate can hold it, or repair the installation
+  - expression: >-
+      variables.is in ['', 'released'] || object.spec.?paused.orValue(false)
+    message: a held Deployment stays paused; see `rollgate status`
+  - expression: >-
+      variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || {{ $own }}
+    message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
+  - expression: >-
+      !variables.oldPlan.hasValue() || variables.oldPlan == variables.newPlan
+      || {{ include "rollgate.cel.mayBypass" "request.namespace" }}
+    reason: Forbidden
+    message: changing which plan gates a workload needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-namespace") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/plan, operator: Exists}
+    resourceRules:
+    # Both subresources can change labels.
+    - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [UPDATE]}
+  validations:
+  - expression: >-
+      !oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue()
+      || oldObject.metadata.?labels[?'rollgate.dev/plan'] == object.metadata.?labels[?'rollgate.dev/plan']
+      || {{ include "rollgate.cel.mayBypass" "request.name" }}
+    reason: Forbidden
+    message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-revision") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [rollgate.dev]
+      apiVersions: [v1]
+      resources: [rolloutrevisions, rolloutrevisions/status]
+      operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+  - name: not-rollgate
+    expression: |-
+      !({{ $own }})
+      && !{{ $releasing | indent 6 | trim }}
+  validations:
+  - expression: request.operation != 'CREATE' && request.?subResource.orValue('') == ''
+    reason: Forbidden
+    message: only Rollgate creates a revision and writes its status
+  - expression: |-
+      request.operation != 'DELETE'
+      || oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed', 'Superseded', 'Cancelled']
+      || {{ include "rollgate.cel.collector" . | indent 6 | trim }}
+    reason: Forbidden
+    message: this revision is running, and its canary would go with it; end it with `rollgate rollback` or `rollgate release`
+  - expression: >-
+      request.operation != 'UPDATE' || object.spec.decisions.all(it,
+      it in oldObject.spec.decisions || it.by == request.userInfo.username)
+    reason: Forbidden
+    message: a decision carries the name of the person who makes it
+{{- range list "-hold" "-namespace" "-revision" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "rollgate.clusterMetadata" (list $ .) }}
+spec:
+  policyName: {{ include "rollgate.name" $ }}{{ . }}
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {{ include "rollgate.scope" $ }}
+{{- end }}

@@ -1,0 +1,68 @@
+{{- $name := include "rollgate.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "rollgate.metadata" (list . "") }}
+---
+# In the namespaces that Rollgate gates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "rollgate.clusterMetadata" (list . "-workloads") }}
+rules:
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, patch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [rollgate.dev], resources: [rolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status], verbs: [patch]}
+{{- range .Values.watchNamespaces | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ empty . | ternary "ClusterRoleBinding" "RoleBinding" }}
+{{ include "rollgate.clusterMetadata" (list $ "-workloads") }}
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-workloads}
+{{ include "rollgate.subjects" $ }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "rollgate.clusterMetadata" (list . "") }}
+rules:
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ $name }}]
+  verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "rollgate.clusterMetadata" (list . "") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+{{ include "rollgate.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "rollgate.metadata" (list . "") }}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{- if not .Values.certificate.existingSecret }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, list, watch, update]}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "rollgate.metadata" (list . "") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+{{ include "rollgate.subjects" . }}

@@ -1,0 +1,74 @@
+{{- define "rollgate.webhook" }}
+- name: {{ .name }}.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: {{ .failure }}
+  timeoutSeconds: {{ eq .failure "Fail" | ternary 10 2 }}
+  clientConfig:
+    service:
+      name: {{ include "rollgate.name" .root }}-webhook
+      namespace: {{ .root.Release.Namespace }}
+      path: /admit/{{ .hook | default .name }}
+  rules:
+  - {apiGroups: [{{ quote .group }}], apiVersions: [v1], resources: [{{ .resource }}], operations: [{{ .operations | default "CREATE, UPDATE" }}]}
+  namespaceSelector:
+    matchExpressions:
+    - {{ include "rollgate.scope" .root }}
+    {{- with .namespacePlan }}
+    - {key: rollgate.dev/plan, operator: {{ . }}}
+    {{- end }}
+  {{- with .label }}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/{{ . }}, operator: Exists}
+  {{- end }}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      {{- .when | nindent 6 }}
+  - name: not-releasing
+    expression: |-
+      !{{ include "rollgate.cel.releasing" . | indent 6 | trim }}
+{{- end }}
+
+{{- $own := include "rollgate.cel.own" . }}
+{{- $marksDiffer := include "rollgate.cel.marksDiffer" . }}
+{{- $change := include "rollgate.cel.deploymentChange" . }}
+{{- $held := "object.metadata.?labels[?'rollgate.dev/held'].hasValue()" }}
+{{- $labelled := "object.metadata.?labels[?'rollgate.dev/plan'].hasValue()" }}
+{{- $rest := dict "root" . "failure" "Ignore" "operations" "UPDATE" }}
+{{- $strict := dict "root" . "failure" "Fail" }}
+{{- $deployments := dict "group" "apps" "resource" "deployments" "hook" "deployment" }}
+{{- $services := dict "group" "" "resource" "services" "hook" "service" "label" "managed" }}
+{{- $routes := dict "group" "gateway.networking.k8s.io" "resource" "httproutes" "hook" "httproute" "label" "managed" -}}
+# Rollgate fills in each caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "rollgate.clusterMetadata" (list . "") }}
+webhooks:
+# A Deployment is gated by its own label, by its Namespace's, or by a hold that has outlived both.
+{{- include "rollgate.webhook" (merge (dict "name" "deployment" "label" "plan" "namespacePlan" "DoesNotExist"
+  "when" (printf "oldObject == null ? %s : %s" $held $change)) $deployments $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" "namespace-deployment" "hook" "deployment-in-gated-namespace" "namespacePlan" "Exists"
+  "when" (printf "oldObject == null ? %s || %s : %s" $held $labelled $change)) $deployments $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" "held-deployment" "label" "held" "namespacePlan" "DoesNotExist"
+  "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $deployments $strict) }}
+# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
+{{- include "rollgate.webhook" (merge (dict "name" "deployment-rest" "label" "held" "when" (printf "!%s" $change)) $deployments $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "deployment-status" "group" "apps" "resource" "deployments/status" "label" "held"
+  "when" (printf "object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'\n|| object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))\n|| %s" $marksDiffer)) $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "replicaset" "group" "apps" "resource" "replicasets" "operations" "CREATE, UPDATE"
+  "when" "[object, oldObject].exists(it, it != null\n  && it.metadata.?annotations.orValue({}).exists(key, key in ['rollgate.dev/size', 'rollgate.dev/hold']))") $rest) }}
+{{- range $kind, $target := dict "service" $services "route" $routes }}
+{{- $change := printf "(%s || %s)" $own (include (printf "rollgate.cel.%sChange" $kind) $) }}
+{{- include "rollgate.webhook" (merge (dict "name" $kind "when" $change) $target $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" (printf "%s-rest" $kind) "when" (printf "!%s" $change)) $target $rest) }}
+{{- end }}
+{{- include "rollgate.webhook" (merge (dict "name" "revision" "group" "rollgate.dev" "resource" "rolloutrevisions"
+  "when" (printf "!(%s) && !(%s)" $own (include "rollgate.cel.collector" .))) $strict) }}
+# The worker checks a plan again before it follows it, so this entry need not block.
+{{- include "rollgate.webhook" (merge (dict "name" "plan" "group" "rollgate.dev" "resource" "rolloutplans, clusterrolloutplans" "operations" "CREATE, UPDATE"
+  "when" "oldObject == null || object.?spec != oldObject.?spec") $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "namespace" "group" "" "resource" "namespaces" "operations" "UPDATE" "label" "plan"
+  "when" (printf "oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue() && %s" $marksDiffer)) $strict) }}

@@ -1,0 +1,61 @@
+image:
+  # Build the image from the Dockerfile, push it, and name it here.
+  repository: rollgate
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicaCount: 2
+
+# Gate only these namespaces, with rights in no others. Empty means all but Rollgate's own.
+watchNamespaces: []
+
+crds:
+  # Where several installations share a cluster, leave this on in one of them.
+  install: true
+
+certificate:
+  # A Secret with tls.crt, tls.key and ca.crt. Empty means that Rollgate issues its own.
+  existingSecret: ""
+  # Further host names for the self-issued certificate, such as the API's outside name.
+  extraNames: []
+  lifetime: 90d
+  caLifetime: 3650d
+
+log:
+  # text or json
+  format: json
+  # error, warn, info or debug
+  level: info
+
+resources:
+  requests:
+    cpu: 20m
+    memory: 32Mi
+  limits:
+    cpu: "1"
+    memory: 256Mi
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# Both need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers for each port. An empty list admits everyone.
+  # The API server is rarely a pod, so name its addresses with ipBlock.
+  webhookFrom: []
+  apiFrom: []
+  metricsFrom: []
