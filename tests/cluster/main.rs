@@ -1,0 +1,117 @@
+//! Drives the built executable in the lab. All tests share one cluster, and each has a namespace.
+
+mod rollout;
+
+use std::{
+    path::Path,
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::Result;
+use libtest_mimic::{Arguments, Trial};
+use rollgate_lab::{
+    Lab,
+    sandbox::{self, Nodes, Sandbox},
+    scene::Scene,
+};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    Namespace,
+    /// It disturbs Rollgate or the control plane, so it runs alone.
+    Cluster,
+    RealNode,
+}
+
+struct Test {
+    name: &'static str,
+    needs: Needs,
+    run: fn(Scene<'_>),
+}
+
+macro_rules! tests {
+    ($needs:ident: $($test:ident),+ $(,)?) => {
+        pub const TESTS: &[crate::Test] =
+            &[$(crate::Test { name: concat!(module_path!(), "::", stringify!($test)), needs: crate::Needs::$needs, run: $test }),+];
+    };
+}
+use tests;
+
+const MODULES: &[&[Test]] = &[rollout::TESTS];
+
+/// Both gates, and these steps on the route.
+fn gated(steps: Value) -> Value {
+    let mut plan = ungated(steps);
+    plan["gates"] = json!({"confirmRollout": {}, "confirmPromotion": {}});
+    plan
+}
+
+fn ungated(steps: Value) -> Value {
+    json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "2s"}, "steps": steps})
+}
+
+/// An application whose revision 1, of v2, waits for its promotion with half of the traffic.
+fn halfway(scene: Scene<'_>) -> Scene<'_> {
+    let mut scene = scene.start(&gated(json!([{"weight": 50}])));
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_gate(1, "confirm-promotion");
+    scene
+}
+
+fn trials(needs: &[Needs], lab: &Arc<OnceLock<Lab>>) -> Vec<Trial> {
+    let tests = MODULES.iter().copied().flatten().enumerate().filter(|(_, test)| needs.contains(&test.needs));
+    let trial = |(index, test): (usize, &'static Test)| {
+        let (name, lab) = (test.name.trim_start_matches("cluster::"), lab.clone());
+        Trial::test(name, move || {
+            let lab = lab.get().expect("the lab runs");
+            if test.needs == Needs::Cluster {
+                lab.server.restore();
+            }
+            let words: String =
+                name.rsplit(':').next().unwrap_or_default().replace('_', "-").chars().take(30).collect();
+            (test.run)(Scene::new(lab, &format!("{words}-{index}")));
+            Ok(())
+        })
+    };
+    tests.map(trial).collect()
+}
+
+fn main() -> Result<ExitCode> {
+    let inside = Sandbox::current()?;
+    let (mut arguments, lab) = (Arguments::from_args(), Arc::new(OnceLock::new()));
+    if arguments.list {
+        return Ok(libtest_mimic::run(&arguments, trials(&[Needs::Namespace, Needs::Cluster, Needs::RealNode], &lab))
+            .exit_code());
+    }
+    let filter = arguments.clone();
+    let is_chosen =
+        |needs: Needs| !filter.ignored && trials(&[needs], &lab).iter().any(|trial| !filter.is_filtered_out(trial));
+    let mut passed = true;
+    if let Some(sandbox) = inside {
+        let groups =
+            if sandbox.nodes == Nodes::Real { &[Needs::RealNode][..] } else { &[Needs::Namespace, Needs::Cluster] };
+        drop(lab.set(Lab::start(sandbox, Path::new(env!("CARGO_BIN_EXE_rollgate")))?));
+        for needs in groups.iter().filter(|needs| is_chosen(**needs)) {
+            // Tests mostly wait, so more of them run than there are cores.
+            arguments.test_threads =
+                if *needs == Needs::Namespace { arguments.test_threads.or(Some(4)) } else { Some(1) };
+            passed &= !libtest_mimic::run(&arguments, trials(&[*needs], &lab)).has_failed();
+        }
+        std::process::exit((!passed).into());
+    }
+    if is_chosen(Needs::Namespace) || is_chosen(Needs::Cluster) {
+        passed &= sandbox::enter(Nodes::Simulated, |_| {})?;
+    }
+    match sandbox::real_node_obstacle() {
+        _ if !is_chosen(Needs::RealNode) => {}
+        None => passed &= sandbox::enter(Nodes::Real, |_| {})?,
+        Some(obstacle) => {
+            println!("\nskipped the tests on a real node: {obstacle}");
+            passed &= std::env::var_os("ROLLGATE_LAB_REQUIRE_NODE").is_none();
+        }
+    }
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,203 @@
+//! One application, `web`, in a namespace of its own: what a test or the demo acts on.
+
+use serde_json::{Value, json};
+
+use crate::{
+    Lab,
+    api::{items, text},
+    load::{self, Load},
+    manifests,
+    process::{Ran, Run},
+    try_until, until,
+    wire::Reply,
+};
+
+pub struct Scene<'a> {
+    pub lab: &'a Lab,
+    pub namespace: String,
+    /// The manifest that [`Scene::apply`] sends.
+    pub deployment: Value,
+}
+
+impl<'a> Scene<'a> {
+    /// An empty namespace.
+    pub fn new(lab: &'a Lab, namespace: &str) -> Self {
+        lab.kubectl("admin", &format!("create namespace {namespace}")).ok();
+        Self { lab, namespace: namespace.to_owned(), deployment: manifests::deployment("web", "v1", 4) }
+    }
+
+    pub fn replicas(mut self, replicas: u32) -> Self {
+        self.deployment["spec"]["replicas"] = replicas.into();
+        self
+    }
+
+    /// Stores the plan and the application, and waits until it serves.
+    pub fn start(self, plan: &Value) -> Self {
+        self.set_plan(plan);
+        self.kubectl("dev", "apply -f -").input(&self.application()).ok();
+        self.await_serving("v1");
+        self
+    }
+
+    pub fn host(&self) -> String {
+        format!("{}.test", self.namespace)
+    }
+
+    pub fn application(&self) -> Value {
+        manifests::list([self.deployment.clone(), manifests::service("web"), manifests::route("web", &self.host())])
+    }
+
+    pub fn set_plan(&self, spec: &Value) {
+        self.kubectl("admin", "apply -f -").input(&manifests::plan("careful", spec)).ok();
+    }
+
+    pub fn kubectl(&self, user: &str, arguments: &str) -> Run {
+        self.lab.kubectl(user, &format!("-n {} {arguments}", self.namespace))
+    }
+
+    pub fn rollgate(&self, user: &str, arguments: &str) -> Run {
+        self.lab.rollgate(user, &format!("-n {} {arguments}", self.namespace))
+    }
+
+    pub fn container(&mut self) -> &mut Value {
+        &mut self.deployment["spec"]["template"]["spec"]["containers"][0]
+    }
+
+    /// Changes the manifest to a version with these environment variables, and does not apply it.
+    pub fn edit(&mut self, version: &str, environment: &[(&str, &str)]) {
+        self.container()["image"] = format!("app:{version}").into();
+        self.container()["env"] =
+            environment.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    }
+
+    #[track_caller]
+    pub fn apply(&self) -> Ran {
+        self.kubectl("dev", "apply -f -").input(&self.deployment).ok()
+    }
+
+    #[track_caller]
+    pub fn release(&mut self, version: &str) -> Ran {
+        self.edit(version, &[]);
+        self.apply()
+    }
+
+    pub fn get(&self, resource: &str) -> Value {
+        self.lab.api.get(&self.namespace, resource)
+    }
+
+    pub fn list(&self, resource: &str) -> Vec<Value> {
+        items(&self.get(resource)["items"]).to_vec()
+    }
+
+    pub fn status(&self, number: u32) -> Value {
+        self.get(&format!("rolloutrevisions/web-{number}"))["status"].clone()
+    }
+
+    #[track_caller]
+    pub fn await_status(&self, number: u32, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        match try_until(what, || Some(self.status(number)).filter(&holds)) {
+            Ok(status) => status,
+            Err(error) => panic!("{error}; revision {number} in {} has {:#}", self.namespace, self.status(number)),
+        }
+    }
+
+    #[track_caller]
+    pub fn await_gate(&self, number: u32, gate: &str) -> Value {
+        self.await_status(number, gate, |status| status["waitingFor"] == gate)
+    }
+
+    #[track_caller]
+    pub fn await_phase(&self, number: u32, phase: &str) -> Value {
+        let has_ended = |status: &Value| !status["decisionsAtEnd"].is_null();
+        let status = self.await_status(number, phase, |status| status["phase"] == phase || has_ended(status));
+        assert_eq!(status["phase"], phase, "{status:#}");
+        status
+    }
+
+    #[track_caller]
+    pub fn await_message(&self, number: u32, phrase: &str) -> Value {
+        self.await_status(number, phrase, |status| text(&status["message"]).contains(phrase))
+    }
+
+    #[track_caller]
+    pub fn post(&self, user: &str, number: u32, action: &str, body: &str) -> Reply {
+        self.lab.server.call(
+            user,
+            &format!("POST /api/v1/namespaces/{}/revisions/web-{number}/{action}", self.namespace),
+            body,
+        )
+    }
+
+    /// Waits for a gate, and approves it over HTTP.
+    #[track_caller]
+    pub fn approve(&self, number: u32, gate: &str) {
+        let status = self.await_gate(number, gate);
+        let body = if gate == "confirm-step" { json!({"step": status["step"]}) } else { json!({}) };
+        self.post("alice", number, gate, &body.to_string()).is(200, "");
+    }
+
+    pub fn load(&self) -> Load {
+        Load::start(self.host())
+    }
+
+    /// Waits until the measured share of a version is within 5 points of `share`. No request may fail meanwhile.
+    #[track_caller]
+    pub fn await_share(&self, version: &str, share: u32) {
+        let mut last = 0;
+        let measure = || {
+            let tally = load::sample(&self.host(), 200);
+            assert_eq!(tally.failures, Vec::<String>::new());
+            last = tally.share(version);
+            (last.abs_diff(share) <= if share.is_multiple_of(100) { 0 } else { 5 }).then_some(())
+        };
+        assert!(
+            try_until("the split", measure).is_ok(),
+            "{version} has {last}% of the requests, and should have {share}%"
+        );
+    }
+
+    /// Waits until every pod is of `version` and ready, and answers through Traefik.
+    #[track_caller]
+    pub fn await_serving(&self, version: &str) {
+        until(&format!("{version} to serve"), || {
+            let deployment = self.get("deployments/web");
+            let count = |field: &str| deployment["status"][field].as_u64().unwrap_or(0);
+            let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(0);
+            let is_whole = count("availableReplicas") == wanted
+                && count("replicas") == wanted
+                && self.pods(version).len() as u64 == wanted;
+            is_whole && (wanted == 0 || load::sample(&self.host(), 20).share(version) == 100)
+        });
+    }
+
+    /// The names of the pods of a version that are not terminating.
+    pub fn pods(&self, version: &str) -> Vec<String> {
+        let is_wanted = |pod: &&Value| {
+            pod["spec"]["containers"][0]["image"] == format!("app:{version}")
+                && pod["metadata"]["deletionTimestamp"].is_null()
+        };
+        self.list("pods").iter().filter(is_wanted).map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect()
+    }
+
+    pub fn starts(&self, version: &str) -> usize {
+        self.lab.kubelet.starts(&self.namespace, version)
+    }
+
+    /// Asserts that only the user's own label and annotations mention Rollgate, and that no effect is left.
+    #[track_caller]
+    pub fn assert_no_trace(&self) {
+        for object in ["deployments", "replicasets", "services", "httproutes"].iter().flat_map(|kind| self.list(kind)) {
+            let own = ["rollgate.dev/plan", "rollgate.dev/bypass", "rollgate.dev/release"];
+            let stored = own.iter().fold(object.to_string(), |stored, key| stored.replace(key, ""));
+            assert!(
+                !stored.to_lowercase().contains("rollgate") && !stored.contains("-canary\""),
+                "a trace is left on {object:#}"
+            );
+            assert!(object["spec"]["selector"]["pod-template-hash"].is_null(), "{object:#}");
+            assert_eq!(
+                object["spec"]["paused"] == true,
+                object["spec"]["strategy"].is_object() && self.deployment["spec"]["paused"] == true
+            );
+        }
+    }
+}
