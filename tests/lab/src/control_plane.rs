@@ -86,7 +86,9 @@ fn write_credentials(sandbox: &Sandbox) -> Result<()> {
     let serving = generate_simple_self_signed(["10.0.0.1", "10.96.0.1", "127.0.0.1"].map(String::from))?;
     sandbox.write("apiserver.crt", serving.cert.pem())?;
     sandbox.write("apiserver.key", serving.signing_key.serialize_pem())?;
-    sandbox.write("accounts.key", KeyPair::generate()?.serialize_pem())?;
+    let accounts = KeyPair::generate()?;
+    sandbox.write("accounts.key", accounts.serialize_pem())?;
+    sandbox.write("accounts.pub", accounts.public_key_pem())?;
     let mut tokens = String::new();
     for (user, group) in USERS {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new())
@@ -103,7 +105,7 @@ fn start_api_server(sandbox: &Sandbox, api: &Api) -> Result<Process> {
     let mut arguments = "--etcd-servers=http://127.0.0.1:2379 --bind-address=10.0.0.1 --advertise-address=10.0.0.1 \
         --tls-cert-file=apiserver.crt --tls-private-key-file=apiserver.key --token-auth-file=tokens.csv \
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://lab.invalid \
-        --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
+        --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
         --disable-admission-plugins=TaintNodesByCondition --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
         --enable-priority-and-fairness=false --feature-gates=HostnameOverride=true"
         .to_owned();
