@@ -150,7 +150,7 @@ impl<'a> Case<'a> {
         if !self.request.own {
             marks::copy(self.request.old, &mut self.object);
         }
-        ownership::forget_our_writes(&mut self.object);
+        ownership::disown_marks(&mut self.object);
     }
 
     /// The command that shows a workload's rollout.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::model::{
     json::{Json, to_text},
-    marks::{MANAGER, OWNERS, RELEASE_MANAGER},
+    marks::{MANAGER, OWNERS, RELEASE_MANAGER, is_mark},
 };
 
 fn entries(object: &Value) -> &[Value] {
@@ -24,11 +24,17 @@ pub(super) fn has_owner(object: &Value, spec_field: &str) -> bool {
     entries(object).iter().any(|entry| entry["fieldsV1"]["f:spec"].get(format!("f:{spec_field}")).is_some())
 }
 
-/// Our own entries would outlive the marks that they describe.
-pub(super) fn forget_our_writes(object: &mut Value) {
-    let is_ours = |entry: &Value| entry["manager"] == MANAGER || entry["manager"] == RELEASE_MANAGER;
-    if entries(object).iter().any(is_ours) {
-        store(object, entries(object).iter().filter(|entry| !is_ours(entry)).cloned().collect());
+/// Nobody owns a mark. An entry that named one would outlive it.
+pub(super) fn disown_marks(object: &mut Value) {
+    let is_ours = |entry: &&Value| entry["manager"] == MANAGER || entry["manager"] == RELEASE_MANAGER;
+    let mut kept: Vec<Value> = entries(object).iter().filter(|entry| !is_ours(entry)).cloned().collect();
+    for map in ["/fieldsV1/f:metadata/f:annotations", "/fieldsV1/f:metadata/f:labels"] {
+        for fields in kept.iter_mut().filter_map(|entry| entry.pointer_mut(map)?.as_object_mut()) {
+            fields.retain(|field, _| !field.strip_prefix("f:").is_some_and(is_mark));
+        }
+    }
+    if kept != entries(object) {
+        store(object, kept);
     }
 }
 

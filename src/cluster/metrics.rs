@@ -15,7 +15,6 @@ use prometheus_client::{
 
 use crate::model::{
     decision::Action,
-    kind::Kind,
     span::Span,
     status::{Phase, RevisionStatus},
 };
@@ -31,7 +30,7 @@ pub struct Metrics {
     admissions: Histograms,
     api_responses: Family<Labels, Counter>,
     kubernetes_calls: Family<Labels, Counter>,
-    watch_failures: Family<Labels, Counter>,
+    pub(super) watch_failures: Counter,
     running: Mutex<BTreeMap<(String, String), Running>>,
 }
 
@@ -54,7 +53,7 @@ impl Default for Metrics {
             admissions: Family::new_with_constructor(|| Histogram::new([0.001, 0.005, 0.025, 0.1, 0.5, 2.5])),
             api_responses: Family::default(),
             kubernetes_calls: Family::default(),
-            watch_failures: Family::default(),
+            watch_failures: Counter::default(),
             running: Mutex::default(),
         };
         // A counter that first appears at 1 shows no increase, so the first failure would raise no alert.
@@ -74,10 +73,6 @@ impl Metrics {
             Err(None) => "unreachable",
         };
         self.kubernetes_calls.get_or_create(&vec![("method", method.to_string()), ("result", result.into())]).inc();
-    }
-
-    pub fn count_watch_failure(&self, kind: Kind) {
-        self.watch_failures.get_or_create(&vec![("kind", kind.name().into())]).inc();
     }
 
     pub fn count_api_response(&self, code: u16) {

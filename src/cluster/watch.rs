@@ -78,7 +78,7 @@ impl Cluster {
                     }
                     Err(error) => {
                         tracing::warn!(kind = kind.name(), %error, "watch failed");
-                        metrics.count_watch_failure(kind);
+                        metrics.watch_failures.inc();
                         tokio::time::sleep(delay).await;
                         delay = (delay * 2).min(SLOWEST_RETRY);
                     }

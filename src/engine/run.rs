@@ -96,8 +96,13 @@ impl<'a> Run<'_, 'a> {
 
     /// Waits for a person or a timer. That does not count towards the deadline.
     pub fn rest<T>(&mut self, message: String) -> Flow<T> {
+        let stable = self.seen.stable().filter(|_| self.status.outcome.is_none());
+        let trouble = stable.map_or(Ok(None), |set| settle::trouble(self.pass, set))?;
         self.status.clock.progress = None;
-        self.status.message = message;
+        self.status.message = match trouble {
+            Some(trouble) => format!("{message}. Stable is short of pods: {}", trouble.message),
+            None => message,
+        };
         Err(Stop::Wait)
     }
 

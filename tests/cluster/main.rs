@@ -1,6 +1,19 @@
 //! Drives the built executable in the lab. All tests share one cluster, and each has a namespace.
 
+mod api;
+mod availability;
+mod certificates;
+mod chart;
+mod commands;
+mod failures;
+mod holding;
+mod interruptions;
+mod real_node;
+mod records;
 mod rollout;
+mod scaling;
+mod traffic;
+mod trust;
 
 use std::{
     path::Path,
@@ -39,7 +52,22 @@ macro_rules! tests {
 }
 use tests;
 
-const MODULES: &[&[Test]] = &[rollout::TESTS];
+const MODULES: &[&[Test]] = &[
+    rollout::TESTS,
+    holding::TESTS,
+    api::TESTS,
+    commands::TESTS,
+    trust::TESTS,
+    interruptions::TESTS,
+    scaling::TESTS,
+    failures::TESTS,
+    traffic::TESTS,
+    records::TESTS,
+    chart::TESTS,
+    availability::TESTS,
+    certificates::TESTS,
+    real_node::TESTS,
+];
 
 /// Both gates, and these steps on the route.
 fn gated(steps: Value) -> Value {
@@ -58,6 +86,21 @@ fn halfway(scene: Scene<'_>) -> Scene<'_> {
     scene.release("v2");
     scene.approve(1, "confirm-rollout");
     scene.await_gate(1, "confirm-promotion");
+    scene
+}
+
+/// An application whose promotion of v2 has begun, and is stuck because the quota `new` allows one pod of v2.
+fn mid_promotion(scene: Scene<'_>) -> Scene<'_> {
+    let mut scene = scene.start(&gated(json!([{"replicas": 1, "weight": 25}])));
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "new"}, "spec": {"hard": {"pods": "1"},
+        "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "Exists"}]}}});
+    scene.kubectl("admin", "apply -f -").input(&quota).ok();
+    scene.deployment["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical".into();
+    scene.release("v2");
+    scene.deployment["spec"]["template"]["spec"].as_object_mut().unwrap().remove("priorityClassName");
+    scene.approve(1, "confirm-rollout");
+    scene.approve(1, "confirm-promotion");
+    assert_eq!(scene.await_message(1, "exceeded quota")["phase"], "Promoting");
     scene
 }
 

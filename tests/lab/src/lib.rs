@@ -10,6 +10,7 @@ mod image;
 pub mod kubelet;
 pub mod load;
 pub mod manifests;
+pub mod mutator;
 mod node;
 pub mod process;
 mod programs;

@@ -12,7 +12,10 @@ use std::{
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::AbortHandle,
+};
 
 use crate::{
     Lab,
@@ -33,7 +36,11 @@ pub struct Server {
     replicas: Mutex<BTreeMap<u8, Process>>,
     /// The replicas that the Services send connections to.
     endpoints: Arc<Mutex<Vec<u8>>>,
+    connections: Connections,
 }
+
+/// The relays that are open, each with its replica.
+type Connections = Arc<Mutex<Vec<(u8, AbortHandle)>>>;
 
 pub fn address(replica: u8, port: u16) -> String {
     format!("10.1.0.{replica}:{port}")
@@ -51,6 +58,7 @@ impl Server {
             api: api.clone(),
             replicas: Mutex::default(),
             endpoints: Arc::default(),
+            connections: Arc::default(),
         }
     }
 
@@ -61,7 +69,7 @@ impl Server {
         write_kubeconfig(&self.sandbox, "rollgate", token.stdout.trim())?;
         for (service, port) in [("webhook", 8443), ("api", 8444)] {
             let listener = self.api.runtime.block_on(TcpListener::bind(self.service_address(service)))?;
-            self.api.runtime.spawn(balance(listener, port, self.endpoints.clone()));
+            self.api.runtime.spawn(balance(listener, port, self.endpoints.clone(), self.connections.clone()));
         }
         self.restore();
         try_until("the role edit to be aggregated", || {
@@ -102,6 +110,13 @@ impl Server {
     pub fn remove(&self, replica: u8) -> Process {
         lock(&self.endpoints).retain(|other| *other != replica);
         lock(&self.replicas).remove(&replica).expect("the replica runs")
+    }
+
+    /// Closes the connections that reach a replica through a Service.
+    pub fn drop_connections(&self, replica: u8) {
+        let relays: Vec<_> = lock(&self.connections).extract_if(.., |(target, _)| *target == replica).collect();
+        relays.iter().for_each(|(_, relay)| relay.abort());
+        until("the connections to close", || relays.iter().all(|(_, relay)| relay.is_finished()));
     }
 
     pub fn running(&self) -> Vec<u8> {
@@ -164,14 +179,17 @@ impl Server {
     }
 }
 
-async fn balance(listener: TcpListener, port: u16, endpoints: Arc<Mutex<Vec<u8>>>) {
+async fn balance(listener: TcpListener, port: u16, endpoints: Arc<Mutex<Vec<u8>>>, connections: Connections) {
     while let Ok((client, _)) = listener.accept().await {
         let Some(replica) = fastrand::choice(lock(&endpoints).clone()) else { continue };
-        tokio::spawn(async move {
+        let relay = tokio::spawn(async move {
             let server = TcpStream::connect(address(replica, port)).await?;
             client.set_nodelay(true).and(server.set_nodelay(true))?;
             wire::relay(client, server).await;
             std::io::Result::Ok(())
         });
+        let mut connections = lock(&connections);
+        connections.retain(|(_, relay)| !relay.is_finished());
+        connections.push((replica, relay.abort_handle()));
     }
 }

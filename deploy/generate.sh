@@ -1,0 +1,12 @@
+#!/bin/sh
+# Writes the chart's CRDs from the Rust types, and the plain manifests from the chart.
+set -eu
+cd "$(dirname "$0")/.."
+
+# The lab's Helm is pinned, so everyone gets the same bytes.
+PATH="${ROLLGATE_LAB_BIN:-${XDG_CACHE_HOME:-$HOME/.cache}/rollgate-lab/programs/bin}:$PATH"
+
+crds=$(cargo run --quiet --locked -- crds)
+printf '%s\n' "$crds" > charts/rollgate/files/crds.yaml
+manifests=$(helm template rollgate charts/rollgate --namespace rollgate-system --no-hooks --kube-version 1.34.0)
+printf '# Made by generate.sh from the chart. Do not edit.\n%s\n' "$manifests" > deploy/rollgate.yaml

@@ -1,0 +1,2006 @@
+# Made by generate.sh from the chart. Do not edit.
+---
+# Source: rollgate/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: rollgate
+      app.kubernetes.io/instance: rollgate
+
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutplans.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutPlan
+    plural: rolloutplans
+    singular: rolloutplan
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Summary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A plan for the workloads in its namespace that name it in the label
+          rollgate.dev/plan.
+        properties:
+          spec:
+            description: How changes to a workload are approved and rolled out. Every field is optional.
+            properties:
+              fastTrack:
+                description: Which changes skip the steps. A restart always does.
+                properties:
+                  previous:
+                    description: >-
+                      A return to one of this many earlier stable templates skips the steps. 0 turns
+                      that off. Default 1.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  skipGates:
+                    description: >-
+                      Whether a restart or such a return also skips confirmRollout and
+                      confirmPromotion. Default false.
+                    type: boolean
+                type: object
+              gates:
+                description: Approvals that a revision needs. An absent gate is open.
+                properties:
+                  confirmPromotion:
+                    description: >-
+                      Must be passed after the last step, before the stable pods are replaced. Write
+                      {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                  confirmRollout:
+                    description: Must be passed before any new pod starts. Write {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                type: object
+              historyLimit:
+                description: >-
+                  How many finished revisions to keep for each workload, up to 100. The newest is
+                  always kept. Default 10.
+                format: int64
+                minimum: 0.0
+                type: integer
+              onDeadline:
+                description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                enum:
+                - Rollback
+                - Report
+                type: string
+              progressDeadline:
+                description: >-
+                  How long a revision may go without progress. Time at a gate or in a pause does
+                  not count. Default 10m.
+                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                type: string
+              steps:
+                description: >-
+                  The stages of the canary, numbered from 1. With none, only the gates apply. At
+                  most 50.
+                items:
+                  properties:
+                    duration:
+                      description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    gate:
+                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      properties:
+                        allowSelfApproval:
+                          description: Whether the person who applied the change may approve it. Default true.
+                          type: boolean
+                        approvals:
+                          description: How many different people must approve, from 1 to 10. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        groups:
+                          description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                          items:
+                            type: string
+                          type: array
+                        timeout:
+                          description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      type: object
+                    replicas:
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      x-kubernetes-int-or-string: true
+                    weight:
+                      description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+              traffic:
+                description: How requests reach the canary.
+                properties:
+                  canaryService:
+                    description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                    type: string
+                  drain:
+                    description: >-
+                      How long canary pods and their Service outlive their last share of traffic.
+                      Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                  routes:
+                    description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                    items:
+                      properties:
+                        kind:
+                          description: The kind of route.
+                          enum:
+                          - HTTPRoute
+                          type: string
+                        name:
+                          description: "One route in the workload's namespace. Default: all that point at the Service."
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                  service:
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    type: string
+                type: object
+            type: object
+          status:
+            description: Whether Rollgate can run this plan.
+            properties:
+              conditions:
+                description: One condition, Valid. Its message sums the plan up, or says what to correct.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the plan that the conditions describe.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - conditions
+            - observedGeneration
+            type: object
+        title: RolloutPlan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterrolloutplans.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: ClusterRolloutPlan
+    plural: clusterrolloutplans
+    singular: clusterrolloutplan
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Summary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A plan for any workload or Namespace that names it in the label
+          rollgate.dev/plan.
+        properties:
+          spec:
+            description: How changes to a workload are approved and rolled out. Every field is optional.
+            properties:
+              fastTrack:
+                description: Which changes skip the steps. A restart always does.
+                properties:
+                  previous:
+                    description: >-
+                      A return to one of this many earlier stable templates skips the steps. 0 turns
+                      that off. Default 1.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  skipGates:
+                    description: >-
+                      Whether a restart or such a return also skips confirmRollout and
+                      confirmPromotion. Default false.
+                    type: boolean
+                type: object
+              gates:
+                description: Approvals that a revision needs. An absent gate is open.
+                properties:
+                  confirmPromotion:
+                    description: >-
+                      Must be passed after the last step, before the stable pods are replaced. Write
+                      {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                  confirmRollout:
+                    description: Must be passed before any new pod starts. Write {} for one approval.
+                    properties:
+                      allowSelfApproval:
+                        description: Whether the person who applied the change may approve it. Default true.
+                        type: boolean
+                      approvals:
+                        description: How many different people must approve, from 1 to 10. Default 1.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      groups:
+                        description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                        items:
+                          type: string
+                        type: array
+                      timeout:
+                        description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                    type: object
+                type: object
+              historyLimit:
+                description: >-
+                  How many finished revisions to keep for each workload, up to 100. The newest is
+                  always kept. Default 10.
+                format: int64
+                minimum: 0.0
+                type: integer
+              onDeadline:
+                description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                enum:
+                - Rollback
+                - Report
+                type: string
+              progressDeadline:
+                description: >-
+                  How long a revision may go without progress. Time at a gate or in a pause does
+                  not count. Default 10m.
+                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                type: string
+              steps:
+                description: >-
+                  The stages of the canary, numbered from 1. With none, only the gates apply. At
+                  most 50.
+                items:
+                  properties:
+                    duration:
+                      description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    gate:
+                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      properties:
+                        allowSelfApproval:
+                          description: Whether the person who applied the change may approve it. Default true.
+                          type: boolean
+                        approvals:
+                          description: How many different people must approve, from 1 to 10. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        groups:
+                          description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                          items:
+                            type: string
+                          type: array
+                        timeout:
+                          description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      type: object
+                    replicas:
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      x-kubernetes-int-or-string: true
+                    weight:
+                      description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+              traffic:
+                description: How requests reach the canary.
+                properties:
+                  canaryService:
+                    description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                    type: string
+                  drain:
+                    description: >-
+                      How long canary pods and their Service outlive their last share of traffic.
+                      Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                  routes:
+                    description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                    items:
+                      properties:
+                        kind:
+                          description: The kind of route.
+                          enum:
+                          - HTTPRoute
+                          type: string
+                        name:
+                          description: "One route in the workload's namespace. Default: all that point at the Service."
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    type: array
+                  service:
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    type: string
+                type: object
+            type: object
+          status:
+            description: Whether Rollgate can run this plan.
+            properties:
+              conditions:
+                description: One condition, Valid. Its message sums the plan up, or says what to correct.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the plan that the conditions describe.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - conditions
+            - observedGeneration
+            type: object
+        title: ClusterRolloutPlan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutrevisions.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutRevision
+    plural: rolloutrevisions
+    shortNames:
+    - rrev
+    singular: rolloutrevision
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workload.name
+      name: Workload
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.step
+      name: Step
+      type: integer
+    - jsonPath: .status.weight
+      name: Weight
+      type: integer
+    - jsonPath: .status.waitingFor
+      name: Waiting-For
+      type: string
+    - jsonPath: .spec.requestedBy
+      name: Requested-By
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .spec.template.spec.containers[*].image
+      name: Images
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One attempt to roll out a pod template. Rollgate creates it when it holds a
+          change.
+        properties:
+          spec:
+            description: >-
+              What is being rolled out, and what people decided about it. Only decisions can
+              be added.
+            properties:
+              decisions:
+                default: []
+                description: >-
+                  Approvals and other decisions, oldest first. Append one to decide; Rollgate
+                  checks and signs it.
+                items:
+                  properties:
+                    action:
+                      description: What was decided.
+                      enum:
+                      - confirm-rollout
+                      - confirm-step
+                      - confirm-promotion
+                      - rollback
+                      - pause
+                      - resume
+                      - retry
+                      - bypass
+                      type: string
+                    at:
+                      description: When. Rollgate sets it, never the caller.
+                      format: date-time
+                      type: string
+                    by:
+                      default: ""
+                      description: Who decided. Rollgate sets it, never the caller.
+                      type: string
+                    groups:
+                      description: Those of the gate's groups that the approver belonged to. Rollgate sets it.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why, in at most 1000 characters.
+                      type: string
+                    step:
+                      description: The step that a confirm-step approves.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - action
+                  type: object
+                type: array
+              fastTrack:
+                description: "Why this attempt skips the steps: it is a Restart, or a Return to a recent stable template."
+                enum:
+                - Restart
+                - Return
+                type: string
+              hash:
+                description: The hash of the pod template.
+                type: string
+              number:
+                description: Counts the workload's attempts. Numbers only rise.
+                format: int64
+                minimum: 0.0
+                type: integer
+              release:
+                description: The workload's annotation rollgate.dev/release when this attempt began.
+                type: string
+              requestedBy:
+                description: The user who applied the change.
+                type: string
+              stableTemplate:
+                description: The template that was stable when this attempt began.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              template:
+                description: The pod template, exactly as it was stored.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              workload:
+                description: The workload, in the same namespace.
+                properties:
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name.
+                    type: string
+                  uid:
+                    description: Tells the workload from a later one of the same name.
+                    type: string
+                required:
+                - kind
+                - name
+                - uid
+                type: object
+            required:
+            - hash
+            - number
+            - requestedBy
+            - template
+            - workload
+            type: object
+          status:
+            description: Where the attempt stands, and why.
+            properties:
+              bypass:
+                description: The bypass that let this revision skip its remaining gates and steps.
+                properties:
+                  at:
+                    description: When.
+                    format: date-time
+                    type: string
+                  by:
+                    description: Who used the verb bypass.
+                    type: string
+                  reason:
+                    description: Why, or how.
+                    type: string
+                required:
+                - at
+                - by
+                - reason
+                type: object
+              canary:
+                description: The pods of this revision's template.
+                properties:
+                  availableReplicas:
+                    description: How many have been ready for minReadySeconds.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  podHash:
+                    description: The pods' pod-template-hash label.
+                    type: string
+                  replicas:
+                    description: How many pods are wanted.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - availableReplicas
+                - replicas
+                type: object
+              clock:
+                description: The timers. A resume moves them forward by the length of the pause.
+                properties:
+                  drainedAt:
+                    description: When the canary's last requests will have drained.
+                    format: date-time
+                    type: string
+                  pausedAt:
+                    description: When the current pause began.
+                    format: date-time
+                    type: string
+                  progress:
+                    description: The last progress, while the revision waits for the cluster.
+                    properties:
+                      at:
+                        description: When the best count was first seen.
+                        format: date-time
+                        type: string
+                      best:
+                        description: The best count of pods so far. Only a higher one is progress.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - at
+                    - best
+                    type: object
+                  stepReachedAt:
+                    description: When the current step first had its pods and its weight.
+                    format: date-time
+                    type: string
+                  updatedAt:
+                    description: When this status was written.
+                    format: date-time
+                    type: string
+                type: object
+              conditions:
+                description: Ready, Progressing, Paused and Stalled.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              decisionsAtEnd:
+                description: >-
+                  How many decisions there were when the attempt ended. A later retry or bypass
+                  starts a new one.
+                format: int64
+                minimum: 0.0
+                type: integer
+              gate:
+                description: The gate that the revision has reached.
+                properties:
+                  action:
+                    description: The decision that passes it.
+                    enum:
+                    - confirm-rollout
+                    - confirm-step
+                    - confirm-promotion
+                    - rollback
+                    - pause
+                    - resume
+                    - retry
+                    - bypass
+                    type: string
+                  firstDecision:
+                    description: >-
+                      The index in spec.decisions from which approvals count, so that none reaches a
+                      later gate.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When it was reached.
+                    format: date-time
+                    type: string
+                required:
+                - action
+                - firstDecision
+                - since
+                type: object
+              message:
+                description: What is happening, in a sentence.
+                type: string
+              observedGeneration:
+                description: The generation that this status answers. Each decision raises the generation.
+                format: int64
+                minimum: 0.0
+                type: integer
+              outcome:
+                description: How the attempt will end, once that is decided.
+                properties:
+                  becomesStable:
+                    description: Whether this revision's template is the stable one from now on.
+                    type: boolean
+                  message:
+                    description: The cause, in a sentence.
+                    type: string
+                  phase:
+                    description: The final phase.
+                    enum:
+                    - Pending
+                    - Progressing
+                    - Promoting
+                    - RollingBack
+                    - Succeeded
+                    - Failed
+                    - Superseded
+                    - Cancelled
+                    type: string
+                  reason:
+                    description: The cause, in one word.
+                    type: string
+                required:
+                - message
+                - phase
+                - reason
+                type: object
+              phase:
+                description: >-
+                  Pending, Progressing, Promoting or RollingBack; then, once clean-up is
+                  complete, Succeeded, Failed, Superseded or Cancelled.
+                enum:
+                - Pending
+                - Progressing
+                - Promoting
+                - RollingBack
+                - Succeeded
+                - Failed
+                - Superseded
+                - Cancelled
+                type: string
+              plan:
+                description: >-
+                  The plan that the revision runs under. It outlives the plan object, and keeps
+                  every gate that it once required.
+                properties:
+                  hash:
+                    description: The hash of the plan's spec when it was last read.
+                    type: string
+                  kind:
+                    description: RolloutPlan or ClusterRolloutPlan.
+                    type: string
+                  name:
+                    description: The plan's name.
+                    type: string
+                  spec:
+                    description: The plan as this revision follows it.
+                    properties:
+                      fastTrack:
+                        description: Which changes skip the steps. A restart always does.
+                        properties:
+                          previous:
+                            description: >-
+                              A return to one of this many earlier stable templates skips the steps. 0 turns
+                              that off. Default 1.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          skipGates:
+                            description: >-
+                              Whether a restart or such a return also skips confirmRollout and
+                              confirmPromotion. Default false.
+                            type: boolean
+                        type: object
+                      gates:
+                        description: Approvals that a revision needs. An absent gate is open.
+                        properties:
+                          confirmPromotion:
+                            description: >-
+                              Must be passed after the last step, before the stable pods are replaced. Write
+                              {} for one approval.
+                            properties:
+                              allowSelfApproval:
+                                description: Whether the person who applied the change may approve it. Default true.
+                                type: boolean
+                              approvals:
+                                description: How many different people must approve, from 1 to 10. Default 1.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              groups:
+                                description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                items:
+                                  type: string
+                                type: array
+                              timeout:
+                                description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                            type: object
+                          confirmRollout:
+                            description: Must be passed before any new pod starts. Write {} for one approval.
+                            properties:
+                              allowSelfApproval:
+                                description: Whether the person who applied the change may approve it. Default true.
+                                type: boolean
+                              approvals:
+                                description: How many different people must approve, from 1 to 10. Default 1.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              groups:
+                                description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                items:
+                                  type: string
+                                type: array
+                              timeout:
+                                description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                            type: object
+                        type: object
+                      historyLimit:
+                        description: >-
+                          How many finished revisions to keep for each workload, up to 100. The newest is
+                          always kept. Default 10.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      onDeadline:
+                        description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
+                        enum:
+                        - Rollback
+                        - Report
+                        type: string
+                      progressDeadline:
+                        description: >-
+                          How long a revision may go without progress. Time at a gate or in a pause does
+                          not count. Default 10m.
+                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                        type: string
+                      steps:
+                        description: >-
+                          The stages of the canary, numbered from 1. With none, only the gates apply. At
+                          most 50.
+                        items:
+                          properties:
+                            duration:
+                              description: How long to stay once the pods are ready and the weight is set, such as 2m.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            gate:
+                              description: Wait for confirm-step after the duration. Write {} for one approval.
+                              properties:
+                                allowSelfApproval:
+                                  description: Whether the person who applied the change may approve it. Default true.
+                                  type: boolean
+                                approvals:
+                                  description: How many different people must approve, from 1 to 10. Default 1.
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
+                                groups:
+                                  description: "Approvers must belong to one of these groups, besides having the verb approve. Default: any group."
+                                  items:
+                                    type: string
+                                  type: array
+                                timeout:
+                                  description: "Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit."
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
+                              type: object
+                            replicas:
+                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                              x-kubernetes-int-or-string: true
+                            weight:
+                              description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        type: array
+                      traffic:
+                        description: How requests reach the canary.
+                        properties:
+                          canaryService:
+                            description: "The name of the Service that Rollgate creates for the canary pods when routes are used. Default: SERVICE-canary."
+                            type: string
+                          drain:
+                            description: >-
+                              How long canary pods and their Service outlive their last share of traffic.
+                              Default 30s.
+                            pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                            type: string
+                          routes:
+                            description: The routes whose weights Rollgate moves. With none, traffic splits by pod count.
+                            items:
+                              properties:
+                                kind:
+                                  description: The kind of route.
+                                  enum:
+                                  - HTTPRoute
+                                  type: string
+                                name:
+                                  description: "One route in the workload's namespace. Default: all that point at the Service."
+                                  type: string
+                              required:
+                              - kind
+                              type: object
+                            type: array
+                          service:
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            type: string
+                        type: object
+                    type: object
+                required:
+                - hash
+                - kind
+                - name
+                - spec
+                type: object
+              stable:
+                description: The pods of the stable template.
+                properties:
+                  availableReplicas:
+                    description: How many have been ready for minReadySeconds.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  podHash:
+                    description: The pods' pod-template-hash label.
+                    type: string
+                  replicas:
+                    description: How many pods are wanted.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - availableReplicas
+                - replicas
+                type: object
+              step:
+                description: The current step, from 1.
+                format: int64
+                minimum: 0.0
+                type: integer
+              timeline:
+                description: The last 50 transitions, oldest first.
+                items:
+                  properties:
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What happened, in a sentence.
+                      type: string
+                    reason:
+                      description: What happened, in one word. It is also the reason of the Kubernetes Event.
+                      type: string
+                  required:
+                  - at
+                  - message
+                  - reason
+                  type: object
+                type: array
+              traffic:
+                description: The Service and routes that were found when the canary began.
+                properties:
+                  canaryService:
+                    description: The Service that Rollgate created for the canary.
+                    type: string
+                  httpRoutes:
+                    description: The HTTPRoutes that carry the weight. With none, traffic splits by pod count.
+                    items:
+                      type: string
+                    type: array
+                  otherServices:
+                    description: >-
+                      Other Services that select the canary pods, and send them traffic whatever the
+                      weight. At most 10 are listed.
+                    items:
+                      type: string
+                    type: array
+                  service:
+                    description: >-
+                      The user's Service. Absent when there is none, or when it also serves another
+                      workload.
+                    type: string
+                type: object
+              waitingFor:
+                description: "The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion."
+                enum:
+                - confirm-rollout
+                - confirm-step
+                - confirm-promotion
+                - rollback
+                - pause
+                - resume
+                - retry
+                - bypass
+                type: string
+              weight:
+                description: >-
+                  The percentage of traffic that the canary really has. It ends at 100 after a
+                  promotion, and otherwise at 0.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - canary
+            - clock
+            - conditions
+            - message
+            - observedGeneration
+            - phase
+            - stable
+            - timeline
+            - weight
+            type: object
+        required:
+        - spec
+        title: RolloutRevision
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.waitingFor
+    - jsonPath: .spec.workload.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+
+---
+# Source: rollgate/templates/rbac.yaml
+# In the namespaces that Rollgate gates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-workloads
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+rules:
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, patch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [rollgate.dev], resources: [rolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status], verbs: [patch]}
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+rules:
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [rollgate]
+  verbs: [get, list, watch, patch]
+---
+# Source: rollgate/templates/user-roles.yaml
+# Only reading joins the built-in roles. Whoever writes plans controls approval, so `edit` never does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-viewer
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+---
+# Source: rollgate/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-approver
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+rules:
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+---
+# Source: rollgate/templates/user-roles.yaml
+# For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-releaser
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+rules:
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
+- {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, update, patch]}
+- {apiGroups: [""], resources: [namespaces, pods], verbs: [list]}
+- {apiGroups: [""], resources: [events], verbs: [list, create]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rollgate-workloads
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rollgate-workloads}
+subjects:
+- {kind: ServiceAccount, name: rollgate, namespace: rollgate-system}
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rollgate}
+subjects:
+- {kind: ServiceAccount, name: rollgate, namespace: rollgate-system}
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rollgate], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [rollgate-tls], verbs: [get, list, watch, update]}
+---
+# Source: rollgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollgate}
+subjects:
+- {kind: ServiceAccount, name: rollgate, namespace: rollgate-system}
+
+---
+# Source: rollgate/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: rollgate-api
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+spec:
+  selector:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  ports:
+  - {name: api, port: 443, targetPort: api}
+---
+# Source: rollgate/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: rollgate-metrics
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+spec:
+  selector:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  ports:
+  - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: rollgate/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: rollgate-webhook
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+spec:
+  selector:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  ports:
+  - {name: webhook, port: 443, targetPort: webhook}
+
+---
+# Source: rollgate/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+  namespace: rollgate-system
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: rollgate
+      app.kubernetes.io/instance: rollgate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: rollgate
+        app.kubernetes.io/name: rollgate
+    spec:
+      serviceAccountName: rollgate
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: rollgate
+            app.kubernetes.io/instance: rollgate
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: rollgate
+            app.kubernetes.io/instance: rollgate
+      containers:
+      - name: rollgate
+        image: "rollgate:0.1.0"
+        imagePullPolicy: IfNotPresent
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources: {"limits":{"cpu":"1","memory":"256Mi"},"requests":{"cpu":"20m","memory":"32Mi"}}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        args:
+        - serve
+        - --namespace=rollgate-system
+        - --lease=rollgate
+        - --webhook-configuration=rollgate
+        - --log-format=json
+        - --log-level=info
+        - --cert-secret=rollgate-tls
+        - --cert-names=rollgate-webhook.rollgate-system.svc,localhost,rollgate-api.rollgate-system,rollgate-api.rollgate-system.svc,rollgate-api.rollgate-system.svc.cluster.local
+        - --cert-lifetime=90d
+        - --ca-lifetime=3650d
+        ports:
+        - {name: webhook, containerPort: 8443}
+        - {name: api, containerPort: 8444}
+        - {name: metrics, containerPort: 8080}
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+          failureThreshold: 6
+---
+# Source: rollgate/templates/webhooks.yaml
+# Rollgate fills in each caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: rollgate
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+webhooks:
+# A Deployment is gated by its own label, by its Namespace's, or by a hold that has outlived both.
+- name: deployment.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/deployment
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: DoesNotExist}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/plan, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() : (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: namespace-deployment.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/deployment-in-gated-namespace
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.metadata.?labels[?'rollgate.dev/plan'].hasValue() : (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: held-deployment.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/deployment
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: DoesNotExist}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !object.metadata.?labels[?'rollgate.dev/plan'].hasValue() && (oldObject == null || (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
+- name: deployment-rest.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/deployment
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: deployment-status.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/deployment-status
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments/status], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'
+      || object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))
+      || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: replicaset.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/replicaset
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      [object, oldObject].exists(it, it != null
+        && it.metadata.?annotations.orValue({}).exists(key, key in ['rollgate.dev/size', 'rollgate.dev/hold']))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: route.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/httproute
+  rules:
+  - {apiGroups: ["gateway.networking.k8s.io"], apiVersions: [v1], resources: [httproutes], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/managed, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      (request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
+        || ((object.spec.?rules != oldObject.spec.?rules || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
+          && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
+            || object.spec.?rules.orValue([]).exists(rule, rule.?backendRefs.orValue([]).exists(backend,
+              oldObject.metadata.?annotations.orValue({}).exists(key, key.startsWith('split.rollgate.dev/')
+                && oldObject.metadata.annotations[key].contains('"canaryService":"' + backend.name + '"'))))))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: route-rest.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/httproute
+  rules:
+  - {apiGroups: ["gateway.networking.k8s.io"], apiVersions: [v1], resources: [httproutes], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/managed, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
+        || ((object.spec.?rules != oldObject.spec.?rules || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
+          && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
+            || object.spec.?rules.orValue([]).exists(rule, rule.?backendRefs.orValue([]).exists(backend,
+              oldObject.metadata.?annotations.orValue({}).exists(key, key.startsWith('split.rollgate.dev/')
+                && oldObject.metadata.annotations[key].contains('"canaryService":"' + backend.name + '"'))))))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: service.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/service
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/managed, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      (request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
+        || ((object.spec.?selector != oldObject.spec.?selector || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
+          && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
+            || object.spec.?selector[?'pod-template-hash'].hasValue()))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: service-rest.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/service
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/managed, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
+        || ((object.spec.?selector != oldObject.spec.?selector || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
+          && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
+            || object.spec.?selector[?'pod-template-hash'].hasValue()))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: revision.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/revision
+  rules:
+  - {apiGroups: ["rollgate.dev"], apiVersions: [v1], resources: [rolloutrevisions], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate') && !(request.userInfo.username in ['system:kube-controller-manager',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller'])
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# The worker checks a plan again before it follows it, so this entry need not block.
+- name: plan.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/plan
+  rules:
+  - {apiGroups: ["rollgate.dev"], apiVersions: [v1], resources: [rolloutplans, clusterrolloutplans], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject == null || object.?spec != oldObject.?spec
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: namespace.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/namespace
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/plan, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue() && [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+
+---
+# Source: rollgate/templates/policies.yaml
+# These run after every webhook, and also while Rollgate is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-hold
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+  matchConditions:
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+  variables:
+  - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
+  - {name: is, expression: "object.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
+  - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
+  - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  validations:
+  - expression: >-
+      !(variables.oldPlan.hasValue() || variables.newPlan.hasValue() || variables.was != '')
+      || object.spec.template == oldObject.spec.template || variables.is == 'waiting'
+    message: >-
+      this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
+      change the template yourself so that Rollgate can hold it, or repair the installation
+  - expression: >-
+      variables.is in ['', 'released'] || object.spec.?paused.orValue(false)
+    message: a held Deployment stays paused; see `rollgate status`
+  - expression: >-
+      variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
+    message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
+  - expression: >-
+      !variables.oldPlan.hasValue() || variables.oldPlan == variables.newPlan
+      || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed()
+    reason: Forbidden
+    message: changing which plan gates a workload needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-namespace
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/plan, operator: Exists}
+    resourceRules:
+    # Both subresources can change labels.
+    - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [UPDATE]}
+  validations:
+  - expression: >-
+      !oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue()
+      || oldObject.metadata.?labels[?'rollgate.dev/plan'] == object.metadata.?labels[?'rollgate.dev/plan']
+      || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.name).check('bypass').allowed()
+    reason: Forbidden
+    message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-revision
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [rollgate.dev]
+      apiVersions: [v1]
+      resources: [rolloutrevisions, rolloutrevisions/status]
+      operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+  - name: not-rollgate
+    expression: |-
+      !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
+      && !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+  validations:
+  - expression: request.operation != 'CREATE' && request.?subResource.orValue('') == ''
+    reason: Forbidden
+    message: only Rollgate creates a revision and writes its status
+  - expression: |-
+      request.operation != 'DELETE'
+      || oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed', 'Superseded', 'Cancelled']
+      || request.userInfo.username in ['system:kube-controller-manager',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller']
+    reason: Forbidden
+    message: this revision is running, and its canary would go with it; end it with `rollgate rollback` or `rollgate release`
+  - expression: >-
+      request.operation != 'UPDATE' || object.spec.decisions.all(it,
+      it in oldObject.spec.decisions || it.by == request.userInfo.username)
+    reason: Forbidden
+    message: a decision carries the name of the person who makes it
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-hold
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-hold
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-namespace
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-namespace
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-revision
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-revision
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}

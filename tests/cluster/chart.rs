@@ -1,0 +1,35 @@
+//! The chart and the manifests that are made from it.
+
+use rollgate_lab::{project, scene::Scene};
+
+crate::tests!(Namespace: the_crds_are_those_of_the_binary, every_option_renders_the_same_twice, wrong_values_are_refused);
+
+fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
+    let committed = std::fs::read_to_string(project().join("charts/rollgate/files/crds.yaml")).unwrap();
+    assert!(scene.rollgate("nobody", "crds").ok().stdout == committed, "the CRDs have drifted; run deploy/generate.sh");
+}
+
+fn every_option_renders_the_same_twice(scene: Scene<'_>) {
+    let options = "networkPolicy.enabled=true,certificate.existingSecret=own,podLabels.team=a,podAnnotations.note=b,priorityClassName=high,\
+                   nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false";
+    let render = |more: &str| {
+        scene
+            .lab
+            .helm(&format!("template second charts/rollgate -n {} --set {options}{more}", scene.namespace))
+            .ok()
+            .stdout
+    };
+    assert_eq!(render(""), render(""));
+    assert!(!render("").contains("caBundle:") && !render("").contains("PRIVATE KEY"));
+    scene.lab.kubectl("admin", "apply --dry-run=server -f -").input(&render("")).ok().says("networkpolicy");
+    let monitored = render(",serviceMonitor.enabled=true,prometheusRule.enabled=true");
+    assert!(monitored.contains("kind: ServiceMonitor") && monitored.contains("alert: RollgateHasNoLeader"));
+    scene.lab.kubectl("admin", "apply --dry-run=server --server-side --force-conflicts -k deploy").ok();
+}
+
+fn wrong_values_are_refused(scene: Scene<'_>) {
+    let render = |values: &str| scene.lab.helm(&format!("template rollgate charts/rollgate -n own --set {values}"));
+    render("replicas=3").refused("replicas");
+    render("log.format=xml").refused("format");
+    render("watchNamespaces={own}").refused("cannot gate its own namespace");
+}

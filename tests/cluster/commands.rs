@@ -1,0 +1,125 @@
+//! The command line.
+
+use rollgate_lab::{scene::Scene, until};
+use serde_json::json;
+
+use crate::{gated, halfway, mid_promotion, ungated};
+
+crate::tests!(Namespace:
+    a_release_is_driven_from_the_command_line,
+    wait_is_not_fooled_by_an_earlier_result,
+    retry_needs_fresh_approvals,
+    undo_goes_to_stable_or_to_a_kept_revision,
+    release_returns_to_stable,
+    release_stops_a_promotion,
+    mistakes_name_their_remedy,
+);
+
+fn a_release_is_driven_from_the_command_line(scene: Scene<'_>) {
+    let mut scene = scene.start(&gated(json!([{"weight": 50, "gate": {}}])));
+    scene.rollgate("dev", "status deploy/web").ok().says("nothing is held");
+    scene.release("v2");
+    scene.rollgate("alice", "approve deploy/web").refused("pass --revision 1 or --yes").says("app:v1 -> app:v2");
+    scene.rollgate("dev", "approve deploy/web --yes").refused("rollgate-approver");
+    scene.rollgate("dev", "wait deploy/web --timeout 1s").refused("Waiting for confirm-rollout");
+    scene.rollgate("dev", "status deploy/web").ok().says("requested by dev").says("rollgate approve deploy/web");
+    scene.rollgate("alice", "approve deploy/web --revision 1 --reason reviewed").ok().says("confirm-rollout stored");
+    scene.await_gate(1, "confirm-step");
+    scene.rollgate("alice", "approve deploy/web --yes --gate confirm-rollout").ok().says("already decided");
+    scene.rollgate("bob", "approve deployment/web --yes").ok().says("confirm-step stored");
+    scene.await_gate(1, "confirm-promotion");
+    scene.rollgate("bob", "approve web --yes").ok();
+    scene.rollgate("dev", "wait deploy/web --timeout 90s").ok().says("is rolled out");
+    assert_eq!(scene.status(1)["phase"], "Succeeded");
+    scene
+        .rollgate("dev", "history deploy/web")
+        .ok()
+        .says("confirm-rollout by alice: reviewed")
+        .says("confirm-step 1 by bob");
+}
+
+fn wait_is_not_fooled_by_an_earlier_result(scene: Scene<'_>) {
+    let mut scene = scene.start(&ungated(json!([{"weight": 25}])));
+    let wait = |scene: &Scene<'_>, more: &str| scene.rollgate("dev", &format!("wait deploy/web --timeout 90s {more}"));
+    wait(&scene, "").ok();
+    scene.edit("v2", &[("CRASH", "oom")]);
+    scene.apply();
+    assert_eq!(wait(&scene, "").refused("revision 1 failed").says("OOMKilled").code, 1);
+    scene.edit("v3", &[]);
+    scene.deployment["metadata"]["annotations"] = json!({"rollgate.dev/release": "abc"});
+    assert_eq!(
+        scene.rollgate("dev", "wait deploy/web --timeout 1s --release abc").refused("waiting for release abc").code,
+        3
+    );
+    std::thread::scope(|threads| {
+        threads.spawn(|| scene.apply());
+        wait(&scene, "--release abc").ok();
+    });
+    assert_eq!(scene.pods("v3").len(), 4);
+}
+
+fn retry_needs_fresh_approvals(scene: Scene<'_>) {
+    let mut scene = halfway(scene);
+    scene.rollgate("alice", "rollback deploy/web").ok();
+    scene.await_phase(1, "Failed");
+    scene.rollgate("dev", "status deploy/web").ok().says("rollgate retry");
+    scene.rollgate("alice", "retry deploy/web --reason flaky").ok();
+    let status = scene.await_gate(2, "confirm-rollout");
+    assert!(status["timeline"].to_string().contains("retried by alice: flaky"));
+    scene.kubectl("dev", "rollout status deploy/web --timeout 2s").refused("timed out");
+    scene.rollgate("alice", "rollback deploy/web").ok();
+    scene.await_phase(2, "Failed");
+    scene.release("v3");
+    scene.rollgate("alice", "retry deploy/web --revision 2").refused("has moved on");
+    scene.post("alice", 2, "retry", "").is(409, "has moved on");
+}
+
+fn undo_goes_to_stable_or_to_a_kept_revision(scene: Scene<'_>) {
+    let mut scene = scene.start(&ungated(json!([{"weight": 25}])));
+    scene.release("v2");
+    scene.await_phase(1, "Succeeded");
+    scene.set_plan(&ungated(json!([{"weight": 25, "gate": {}}])));
+    scene.release("v3");
+    scene.await_gate(2, "confirm-step");
+    scene.rollgate("dev", "undo deploy/web").ok().says("app:v2");
+    scene.await_phase(2, "Cancelled");
+    scene.rollgate("dev", "undo deploy/web").ok().says("app:v1");
+    assert!(scene.await_phase(3, "Succeeded")["step"].is_null());
+    scene.rollgate("dev", "undo deploy/web --to-revision 2").ok().says("app:v3");
+    scene.await_gate(4, "confirm-step");
+    scene.rollgate("dev", "undo deploy/web --to-revision 9").refused("no longer kept");
+}
+
+fn released(scene: &Scene<'_>) {
+    let load = scene.load();
+    scene.rollgate("dev", "release deploy/web --check").refused("still holds");
+    scene.rollgate("dev", "release deploy/web").ok().says("released");
+    scene.assert_no_trace();
+    assert_eq!(scene.status(1)["phase"], "Cancelled");
+    scene.await_serving("v1");
+    load.assert_flawless();
+    scene.rollgate("dev", "release deploy/web --check").ok().says("nothing is held");
+}
+
+fn release_returns_to_stable(scene: Scene<'_>) {
+    let scene = halfway(scene);
+    released(&scene);
+    assert_eq!(scene.starts("v1"), 4);
+}
+
+fn release_stops_a_promotion(scene: Scene<'_>) {
+    released(&mid_promotion(scene));
+}
+
+fn mistakes_name_their_remedy(scene: Scene<'_>) {
+    let scene = scene.replicas(1).start(&json!({}));
+    scene.rollgate("dev", "status deploy/nothing").refused("check the name and -n");
+    assert_eq!(scene.rollgate("dev", "status pod/web").refused("as in deploy/web").code, 2);
+    scene.rollgate("alice", "rollback deploy/web").refused("has no revision");
+    scene.rollgate("oncall", "bypass deploy/web").refused("add --reason");
+    scene.rollgate("dev", "status deploy/web --kubeconfig nowhere").refused("cannot read the kubeconfig");
+    scene.rollgate("nobody", "wait deploy/web").refused("forbidden");
+    until("an idle status", || {
+        scene.rollgate("dev", "status deploy/web -o json").ok().stdout.contains("\"hold\": null")
+    });
+}

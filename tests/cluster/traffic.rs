@@ -1,0 +1,102 @@
+//! Services and routes that are missing, shared, deleted or in the way.
+
+use rollgate_lab::{manifests, scene::Scene, until};
+use serde_json::json;
+
+use crate::{gated, halfway, ungated};
+
+crate::tests!(Namespace:
+    a_deleted_service_or_route_is_picked_up_again,
+    a_service_that_is_shared_is_not_pinned,
+    obstacles_are_found_before_the_first_pod,
+    two_workloads_share_a_route,
+    a_route_can_be_changed_mid_rollout,
+);
+
+fn a_deleted_service_or_route_is_picked_up_again(scene: Scene<'_>) {
+    let scene = halfway(scene);
+    for (object, message) in
+        [("service/web", "Service web is gone"), ("httproute/web", "No HTTPRoute points at Service web")]
+    {
+        scene.kubectl("dev", &format!("delete {object}")).ok();
+        scene.await_message(1, message);
+        scene.kubectl("dev", "apply -f -").input(&scene.application()).ok();
+        assert_eq!(scene.await_message(1, "Waiting for confirm-promotion")["weight"], 50);
+    }
+    let first = scene.get("services/web-canary")["metadata"]["uid"].clone();
+    scene.kubectl("dev", "delete service/web-canary --wait=false").ok();
+    until("a new canary Service", || {
+        scene.get("services/web-canary")["metadata"]["uid"].as_str().is_some_and(|uid| first != uid)
+    });
+    scene.approve(1, "confirm-promotion");
+    scene.await_phase(1, "Succeeded");
+    scene.assert_no_trace();
+}
+
+fn a_service_that_is_shared_is_not_pinned(scene: Scene<'_>) {
+    let mut scene = scene.start(&gated(json!([{"weight": 50}])));
+    scene.kubectl("dev", "run helper --image app:v7 --labels app=web").ok();
+    scene.kubectl("dev", "expose deploy/web --name internal --port 80").ok();
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_message(1, "also selects pod helper");
+    assert_eq!((scene.starts("v2"), &scene.get("services/web")["spec"]["selector"]), (0, &json!({"app": "web"})));
+    scene.kubectl("dev", "delete pod helper").ok();
+    assert_eq!(scene.await_gate(1, "confirm-promotion")["traffic"]["otherServices"], json!(["internal"]));
+}
+
+fn obstacles_are_found_before_the_first_pod(scene: Scene<'_>) {
+    let mut scene = scene.start(&ungated(json!([{"weight": 50}])));
+    let mut full = manifests::route("full", "full.test");
+    full["spec"]["parentRefs"] = json!([]);
+    full["spec"]["rules"][0]["backendRefs"] =
+        (0..16).map(|index| json!({"name": if index == 0 { "web" } else { "other" }, "port": 80})).collect();
+    scene.kubectl("dev", "apply -f -").input(&manifests::list([full, manifests::service("web-canary")])).ok();
+    let foreign = scene.get("services/web-canary");
+    scene.release("v2");
+    scene.await_message(1, "Service web-canary exists and is not Rollgate's");
+    assert_eq!(scene.get("services/web-canary"), foreign);
+    scene.kubectl("dev", "delete service web-canary").ok();
+    scene.await_message(1, "in HTTPRoute full, rules[0] has no room");
+    assert_eq!(scene.starts("v2"), 0);
+    scene.kubectl("dev", "delete httproute full").ok();
+    scene.await_phase(1, "Succeeded");
+}
+
+fn two_workloads_share_a_route(scene: Scene<'_>) {
+    let mut scene = scene.start(&ungated(json!([{"weight": 50, "gate": {}}])));
+    let mut route = manifests::route("web", &scene.host());
+    route["spec"]["rules"][0]["backendRefs"] =
+        json!([{"name": "web", "port": 80, "weight": 4}, {"name": "shop", "port": 80}]);
+    scene
+        .kubectl("dev", "apply -f -")
+        .input(&manifests::list([manifests::deployment("shop", "v7", 2), manifests::service("shop")]))
+        .ok();
+    scene.kubectl("dev", "rollout status deploy/shop").ok();
+    scene.kubectl("dev", "apply -f -").input(&route).ok();
+    let rules = scene.get("httproutes/web")["spec"]["rules"].clone();
+    scene.release("v2");
+    scene.kubectl("dev", "set image deploy/shop app=app:v8").ok();
+    scene.await_share("v2", 40);
+    scene.await_share("v8", 10);
+    scene.approve(1, "confirm-step");
+    scene.await_phase(1, "Succeeded");
+    scene.await_share("v2", 80);
+    scene.await_share("v8", 10);
+    scene.rollgate("dev", "release deploy/shop").ok();
+    assert_eq!(scene.get("httproutes/web")["spec"]["rules"], rules);
+    scene.assert_no_trace();
+}
+
+fn a_route_can_be_changed_mid_rollout(scene: Scene<'_>) {
+    let scene = halfway(scene);
+    let mut route = manifests::route("web", &scene.host());
+    let extra = json!({"matches": [{"path": {"type": "PathPrefix", "value": "/cart"}}], "backendRefs": [{"name": "web", "port": 80}]});
+    route["spec"]["rules"].as_array_mut().unwrap().push(extra);
+    scene.kubectl("dev", "apply -f -").input(&route).ok();
+    assert_eq!(scene.get("httproutes/web")["spec"]["rules"][1]["backendRefs"][1]["weight"], 50);
+    scene.approve(1, "confirm-promotion");
+    scene.await_phase(1, "Succeeded");
+    assert_eq!(scene.get("httproutes/web")["spec"]["rules"][1]["matches"][0]["path"]["value"], "/cart");
+    scene.assert_no_trace();
+}

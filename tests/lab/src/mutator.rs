@@ -1,0 +1,57 @@
+//! Somebody else's mutating webhook, which runs after Rollgate's and patches every Deployment of a namespace.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rustls::{ServerConfig, ServerConnection, StreamOwned, crypto::CryptoProvider, pki_types::PrivateKeyDer};
+use serde_json::{Value, json};
+
+use crate::Lab;
+
+pub fn install(lab: &Lab, namespace: &str, patch: &Value) -> Result<()> {
+    let pair = rcgen::generate_simple_self_signed(["10.0.0.1".to_owned()])?;
+    let builder =
+        ServerConfig::builder_with_provider(CryptoProvider::get_default().context("the lab has not started")?.clone());
+    let key = PrivateKeyDer::Pkcs8(pair.signing_key.serialize_der().into());
+    let config = Arc::new(
+        builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![pair.cert.der().clone()], key)?,
+    );
+    let listener = TcpListener::bind("10.0.0.1:0")?;
+    let webhook = json!({
+        "name": "mutator.lab.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://{}", listener.local_addr()?), "caBundle": STANDARD.encode(pair.cert.pem())},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"]}],
+    });
+    let patch = STANDARD.encode(patch.to_string());
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream, &config, &patch))));
+    let configuration = json!({"metadata": {"name": format!("zz-{namespace}")}, "webhooks": [webhook]});
+    Ok(lab
+        .api
+        .send(http::Method::POST, &crate::api::path("", "mutatingwebhookconfigurations"), &configuration)
+        .map(drop)?)
+}
+
+fn answer(stream: TcpStream, config: &Arc<ServerConfig>, patch: &str) -> Result<()> {
+    let mut stream = BufReader::new(StreamOwned::new(ServerConnection::new(config.clone())?, stream));
+    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
+    let mut review: Value = serde_json::from_reader(stream.by_ref().take(length.parse()?))?;
+    review["response"] =
+        json!({"uid": review["request"].take()["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+    let body = review.to_string();
+    write!(
+        stream.get_mut(),
+        "HTTP/1.0 200 OK\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )?;
+    Ok(stream.get_mut().flush()?)
+}
