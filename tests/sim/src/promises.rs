@@ -1,0 +1,164 @@
+//! The promises, checked from the outside: on stored objects, pods and the router, never on the engine's own reasoning.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rollgate::model::{
+    hash::template_hash,
+    hold::Hold,
+    json::Json,
+    kind::Kind,
+    marks::{self, BYPASS, PLAN},
+};
+use serde_json::Value;
+
+use crate::{
+    Verdict,
+    network::Network,
+    pods::{image, is_ready, is_terminating},
+    store::{Object, Store, name, owner},
+    world::DRAIN,
+};
+
+#[derive(Default)]
+pub struct Promises {
+    /// Templates that were there at a creation, or have passed their last gate.
+    pub promoted: BTreeSet<String>,
+    /// Something outside Rollgate has broken the application, so requests may fail until it has recovered.
+    pub is_disturbed: bool,
+    calm_ticks: u32,
+    /// The last tick at which the router would have sent a request to each ReplicaSet through the canary Service.
+    last_weighted: BTreeMap<String, u32>,
+    highest_number: u32,
+}
+
+fn require(holds: bool, breach: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(breach()) }
+}
+
+fn approvals(revision: &Value, action: &str, step: &Value) -> u32 {
+    let decisions = revision["spec"]["decisions"].items().iter().filter(|it| it["action"] == action && it["step"] == *step);
+    u32::try_from(decisions.map(|it| it["by"].text()).collect::<BTreeSet<_>>().len()).unwrap_or(0)
+}
+
+fn has_passed(revision: &Value, gate: &Value, action: &str, step: &Value) -> bool {
+    gate.is_null() || !revision["status"]["bypass"].is_null() || approvals(revision, action, step) >= gate["approvals"].count().max(1)
+}
+
+fn may_start(revision: &Value) -> bool {
+    let status = &revision["status"];
+    let has_begun = status["timeline"].items().iter().any(|it| it["reason"] == "Started" || it["reason"] == "Bypassed");
+    has_begun && status["decisionsAtEnd"].is_null()
+}
+
+impl Promises {
+    pub fn disturb(&mut self) {
+        (self.is_disturbed, self.calm_ticks) = (true, 0);
+    }
+
+    /// 1: an unapproved update does not run.
+    pub fn pod_started(&self, store: &Store, pod: &Value) -> Verdict {
+        let set = store.list(Kind::ReplicaSet).into_iter().find(|set| set["metadata"]["uid"] == *owner(pod)).unwrap_or_default();
+        let (hash, deployment) = (template_hash(&set["spec"]["template"]), store.web(Kind::Deployment));
+        let is_approved = store.list(Kind::Revision).iter().any(|it| it["spec"]["hash"] == *hash && may_start(it));
+        let is_waiting = Hold::read(&deployment).is_some_and(|hold| !hold.released && hold.stable != hash && hold.pending == hash);
+        // A roll that is being stopped may still have pods, and a scale may add to them.
+        let is_running = store.list(Kind::Pod).iter().any(|it| owner(it) == owner(pod) && it["metadata"]["creationTimestamp"] != pod["metadata"]["creationTimestamp"]);
+        let is_allowed = is_approved || (self.promoted.contains(&hash) && (!is_waiting || is_running));
+        require(is_allowed || *owner(&set) != deployment["metadata"]["uid"] && set.label("app").is_some(), || format!("promise 1: an unapproved pod of {} started", image(pod)))
+    }
+
+    /// 2: a canary stops only after its weight is 0 and the drain has passed.
+    pub fn set_shrunk(&self, store: &Store, set: &Value) -> Verdict {
+        let is_stopping = set["spec"]["replicas"] == 0 && set.label("app").is_none();
+        let is_early = self.last_weighted.get(name(set)).is_some_and(|tick| store.tick <= tick + DRAIN);
+        require(!is_stopping || !is_early || self.is_disturbed, || format!("promise 2: {} stopped before it had drained", name(set)))
+    }
+
+    pub fn after_write(&mut self, store: &Store, kind: Kind, before: &Value, after: &Value) -> Verdict {
+        match kind {
+            Kind::Revision if before.is_null() => {
+                let number = after["spec"]["number"].count();
+                require(number > std::mem::replace(&mut self.highest_number, number) || self.is_disturbed, || format!("number {number} was used before"))
+            }
+            Kind::Revision => self.status_written(before, after),
+            Kind::HttpRoute => {
+                let weight = |route: &Value| marks::splits(route).first().map_or(0, |split| split.weight);
+                let has_endpoints = store.get(Kind::EndpointSlice, "web-canary").is_some_and(|slice| !slice["endpoints"].items().is_empty());
+                require(weight(after) <= weight(before) || has_endpoints || self.is_disturbed, || "promise 2: weight went to a Service with no endpoints".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// 4: no gate is passed without its own approvals, and none is dropped.
+    fn status_written(&mut self, before: &Value, after: &Value) -> Verdict {
+        let (old, new) = (&before["status"], &after["status"]);
+        let (plan, none) = (&new["plan"]["spec"], &Value::Null);
+        require(old["decisionsAtEnd"].is_null(), || "a finished revision was changed".into())?;
+        for gate in ["confirmRollout", "confirmPromotion"] {
+            require(old["plan"]["spec"]["gates"][gate].is_null() || !plan["gates"][gate].is_null(), || format!("promise 4: {gate} was dropped"))?;
+        }
+        let entered = |reason: &str| [old, new].map(|status| status["timeline"].items().iter().any(|it| it["reason"] == reason)) == [false, true];
+        if entered("Started") {
+            require(has_passed(after, &plan["gates"]["confirmRollout"], "confirm-rollout", none), || "promise 4: confirm-rollout was skipped".into())?;
+        }
+        if entered("Promoting") || entered("Bypassed") {
+            require(has_passed(after, &plan["gates"]["confirmPromotion"], "confirm-promotion", none), || "promise 4: confirm-promotion was skipped".into())?;
+            self.promoted.insert(after["spec"]["hash"].text().to_owned());
+        }
+        if old["plan"] == new["plan"] {
+            for step in old["step"].count().max(1)..new["step"].count() + u32::from(entered("Promoting")) {
+                let is_past = old["gate"]["action"] == "confirm-promotion" && step == old["step"].count();
+                let gate = &plan["steps"][step as usize - 1]["gate"];
+                require(is_past || has_passed(after, gate, "confirm-step", &step.into()), || format!("promise 4: the gate of step {step} was skipped"))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn after_tick(&mut self, store: &Store, network: &Network, applied: &Value, is_worker_idle: bool) -> Verdict {
+        let deployment = store.web(Kind::Deployment);
+        if deployment.is_null() {
+            return Ok(());
+        }
+        require(deployment["spec"]["template"] == *applied, || "promise 3: the stored template is not the applied one".into())?;
+        let hold = Hold::read(&deployment);
+        let runs = hold.as_ref().filter(|hold| !hold.released).map_or_else(|| template_hash(applied), |hold| hold.stable.clone());
+        require(self.promoted.contains(&runs), || "promise 1: a template that was never promoted is free to run".into())?;
+        let running = store.list(Kind::Revision).into_iter().filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
+        require(running.count() <= 1, || "two revisions run at once".into())?;
+        let pods = store.list(Kind::Pod);
+        if deployment["spec"]["strategy"]["type"] == "Recreate" {
+            let owners: BTreeSet<String> = pods.iter().map(|pod| owner(pod).to_string()).collect();
+            return require(owners.len() <= 1 || self.is_disturbed, || "two versions of a Recreate Deployment run side by side".into());
+        }
+        self.check_requests(store, network, &pods, is_worker_idle)
+    }
+
+    /// 2 and 6: every backend that gets requests has pods that answer, whether Rollgate is up or not.
+    fn check_requests(&mut self, store: &Store, network: &Network, pods: &[Object], is_worker_idle: bool) -> Verdict {
+        let mut failing = None;
+        for backend in network.backends() {
+            let endpoints = network.endpoints.get(backend).map_or(&[][..], Vec::as_slice);
+            if endpoints.is_empty() || endpoints.iter().any(|pod| store.get(Kind::Pod, pod).is_none()) {
+                failing = Some(backend);
+            }
+            for set in endpoints.iter().filter(|_| backend == "web-canary").filter_map(|pod| pod.rsplit_once('-')) {
+                self.last_weighted.insert(set.0.to_owned(), store.tick);
+            }
+        }
+        let is_whole = pods.iter().all(|pod| is_ready(pod) || is_terminating(pod)) && network.backends().next().is_some();
+        self.calm_ticks = if failing.is_none() && is_whole && is_worker_idle && !store.webhook_is_down { self.calm_ticks + 1 } else { 0 };
+        self.is_disturbed &= self.calm_ticks < 8;
+        require(failing.is_none() || self.is_disturbed, || format!("promise 2: requests to {} fail", failing.unwrap_or_default()))
+    }
+}
+
+/// 3: after a promotion or a revert, nothing is left.
+pub fn trace(store: &Store) -> Option<String> {
+    let objects = [Kind::Deployment, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute].into_iter().flat_map(|kind| store.list(kind));
+    objects.map(|object| object.to_string()).find(|text| {
+        let text = text.replace(PLAN, "").replace(BYPASS, "").to_lowercase();
+        ["rollgate", "canary", "\"paused\":true", "\"selector\":{\"app\":\"web\",\"pod-template-hash\""].iter().any(|mark| text.contains(mark))
+    })
+}

@@ -1,0 +1,221 @@
+//! The API server: versions, conflicts, garbage collection, and the real admission functions.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use jiff::Timestamp;
+use rollgate::{
+    admission::{self, Answers, Halt, Hook, Question, Request},
+    engine::Query,
+    model::{decision::User, json::Json, kind::Kind, marks, selector::Labels},
+};
+use serde_json::Value;
+
+pub const NAMESPACE: &str = "shop";
+pub const ROLLGATE: &str = "rollgate";
+
+#[derive(Debug, PartialEq)]
+pub enum Refused {
+    Stale,
+    Denied(String),
+}
+
+pub type Object = Rc<Value>;
+
+#[derive(Default)]
+pub struct Store {
+    objects: BTreeMap<(Kind, String), Object>,
+    pub version: u64,
+    pub tick: u32,
+    pub webhook_is_down: bool,
+    /// Versions that the worker's standing watches have delivered.
+    pub wakeups: Vec<String>,
+    pub trace: bool,
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].text()
+}
+
+pub fn labels(object: &Value) -> Labels {
+    serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
+}
+
+pub fn owner(object: &Value) -> &Value {
+    &object["metadata"]["ownerReferences"][0]["uid"]
+}
+
+/// Whether the chart's selectors send this object to the webhook, and to the worker's watches.
+fn is_marked(kind: Kind, object: &Value) -> bool {
+    match kind {
+        Kind::Deployment => object.label(marks::HELD).is_some(),
+        Kind::Revision => !object.is_null() && object["status"]["decisionsAtEnd"].is_null(),
+        Kind::Plan => true,
+        Kind::ReplicaSet | Kind::Service | Kind::HttpRoute => object.label(marks::MANAGED).is_some(),
+        _ => false,
+    }
+}
+
+impl Store {
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_second(2_000_000_000 + i64::from(self.tick)).unwrap_or_default()
+    }
+
+    pub fn get(&self, kind: Kind, name: &str) -> Option<Object> {
+        self.objects.get(&(kind, name.to_owned())).cloned()
+    }
+
+    /// The object named `web`, or null.
+    pub fn web(&self, kind: Kind) -> Object {
+        self.get(kind, "web").unwrap_or_default()
+    }
+
+    pub fn list(&self, kind: Kind) -> Vec<Object> {
+        self.objects.range((kind, String::new())..).take_while(|((found, _), _)| *found == kind).map(|(_, object)| object.clone()).collect()
+    }
+
+    pub fn query(&self, query: &Query) -> Vec<Object> {
+        let mut objects = self.list(query.kind);
+        objects.retain(|object| {
+            query.field.as_ref().is_none_or(|(path, value)| path.split('.').fold(&**object, |place, key| &place[key]) == value)
+                && query.labels.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
+        });
+        objects
+    }
+
+    pub fn create(&mut self, kind: Kind, mut object: Value, user: &str) -> Result<Object, Refused> {
+        if self.get(kind, name(&object)).is_some() {
+            return Err(Refused::Stale);
+        }
+        object.put(&["metadata", "uid"], format!("uid-{}", self.version));
+        object.put(&["metadata", "namespace"], NAMESPACE);
+        object.put(&["metadata", "creationTimestamp"], self.now().to_string());
+        let mut object = self.admit(kind, &Value::Null, object, user)?;
+        object.put(&["metadata", "generation"], 1);
+        Ok(self.commit(kind, &Value::Null, object, user))
+    }
+
+    /// A PUT. It conflicts if it names another resourceVersion than the stored one.
+    pub fn update(&mut self, kind: Kind, mut object: Value, user: &str) -> Result<Object, Refused> {
+        let old = self.current(kind, &object)?;
+        for field in ["uid", "namespace", "creationTimestamp", "generation", "resourceVersion"] {
+            object.put(&["metadata", field], old["metadata"][field].clone());
+        }
+        if !old["status"].is_null() {
+            object.put(&["status"], old["status"].clone());
+        }
+        let mut object = self.admit(kind, &old, object, user)?;
+        let annotated = kind == Kind::Deployment && object["metadata"]["annotations"] != old["metadata"]["annotations"];
+        if annotated || object["spec"] != old["spec"] {
+            object.put(&["metadata", "generation"], old["metadata"]["generation"].count() + 1);
+        }
+        Ok(if object == *old { old } else { self.commit(kind, &old, object, user) })
+    }
+
+    pub fn patch(&mut self, kind: Kind, name: &str, patch: &Value, user: &str) -> Result<Object, Refused> {
+        let mut object = Value::clone(&*self.get(kind, name).ok_or(Refused::Stale)?);
+        json_patch::merge(&mut object, patch);
+        self.update(kind, object, user)
+    }
+
+    pub fn set_status(&mut self, kind: Kind, read: &Value, status: Value, user: &str) -> Result<Object, Refused> {
+        let old = self.current(kind, read)?;
+        if old["status"] == status {
+            return Ok(old);
+        }
+        let mut object = Value::clone(&old);
+        object.put(&["status"], status);
+        if kind == Kind::Deployment && is_marked(kind, &old) && !self.webhook_is_down {
+            object = self.review(Hook::DeploymentStatus, &old, &object, user)?;
+        }
+        Ok(if object == *old { old } else { self.commit(kind, &old, object, user) })
+    }
+
+    pub fn delete(&mut self, kind: Kind, name: &str) {
+        let Some(old) = self.objects.remove(&(kind, name.to_owned())) else { return };
+        self.version += 1;
+        self.wakeups.extend(is_marked(kind, &old).then(String::new));
+        self.say(|| format!("deleted {} {name}", kind.name()));
+    }
+
+    pub fn collect_garbage(&mut self) {
+        let owners: Vec<Object> = [Kind::Deployment, Kind::Revision].into_iter().flat_map(|kind| self.list(kind)).collect();
+        for kind in [Kind::Revision, Kind::ReplicaSet, Kind::Service] {
+            for object in self.list(kind) {
+                if !owner(&object).is_null() && owners.iter().all(|it| it["metadata"]["uid"] != *owner(&object)) {
+                    self.delete(kind, name(&object));
+                }
+            }
+        }
+    }
+
+    pub fn say(&self, text: impl FnOnce() -> String) {
+        if self.trace {
+            println!("{:>4} {}", self.tick, text());
+        }
+    }
+
+    fn current(&self, kind: Kind, read: &Value) -> Result<Object, Refused> {
+        let version = &read["metadata"]["resourceVersion"];
+        self.get(kind, name(read)).filter(|old| version.is_null() || old["metadata"]["resourceVersion"] == *version).ok_or(Refused::Stale)
+    }
+
+    fn commit(&mut self, kind: Kind, old: &Value, mut object: Value, user: &str) -> Object {
+        self.version += 1;
+        if kind != Kind::Pod && kind != Kind::EndpointSlice {
+            self.say(|| format!("{user}: {} {} {}", kind.name(), name(&object), summary(kind, old, &object)));
+        }
+        object.put(&["metadata", "resourceVersion"], self.version.to_string());
+        self.wakeups.extend((is_marked(kind, old) || is_marked(kind, &object)).then(|| self.version.to_string()));
+        let object = Rc::new(object);
+        self.objects.insert((kind, name(&object).to_owned()), object.clone());
+        object
+    }
+
+    fn admit(&self, kind: Kind, old: &Value, object: Value, user: &str) -> Result<Value, Refused> {
+        let is_marked = is_marked(kind, old) || is_marked(kind, &object);
+        let hook = match kind {
+            Kind::Deployment => Hook::Deployment,
+            Kind::Revision => Hook::Revision,
+            Kind::Service if is_marked => Hook::Service,
+            Kind::HttpRoute if is_marked => Hook::HttpRoute,
+            Kind::ReplicaSet if is_marked || object.annotation(marks::HOLD).is_some() => Hook::ReplicaSet,
+            _ => return Ok(object),
+        };
+        if !self.webhook_is_down {
+            return self.review(hook, old, &object, user);
+        }
+        let needs_gate = ["template", "paused", "selector", "rules", "decisions"].iter().any(|field| old["spec"][field] != object["spec"][field])
+            || old.annotation(marks::BYPASS) != object.annotation(marks::BYPASS)
+            || old.label(marks::MANAGED) != object.label(marks::MANAGED)
+            || old.label(marks::HELD) != object.label(marks::HELD);
+        if needs_gate && kind != Kind::ReplicaSet { Err(Refused::Denied("the webhook is down".into())) } else { Ok(object) }
+    }
+
+    fn review(&self, hook: Hook, old: &Value, object: &Value, user: &str) -> Result<Value, Refused> {
+        let caller = User { username: user.into(), ..User::default() };
+        let request = Request { hook, namespace: NAMESPACE, object, old, user: &caller, own: user == ROLLGATE, now: self.now() };
+        let mut answers = Answers::new();
+        loop {
+            match admission::review(request, &answers) {
+                Ok(admitted) => return Ok(admitted.object),
+                Err(Halt::Deny(refusal)) => return Err(Refused::Denied(refusal.to_string())),
+                Err(Halt::Ask(question)) => {
+                    let answer = match &question {
+                        Question::May { .. } => true.into(),
+                        Question::Read { kind, name } => Value::clone(&self.get(*kind, name).unwrap_or_default()),
+                    };
+                    answers.insert(question, answer);
+                }
+            }
+        }
+    }
+}
+
+fn summary(kind: Kind, old: &Value, new: &Value) -> String {
+    if kind == Kind::Revision && !new["status"].is_null() && old["spec"] == new["spec"] {
+        return format!("{} {}", new["status"]["phase"], new["status"]["message"]);
+    }
+    let changes = json_patch::diff(old, new);
+    let shown = changes.iter().map(|change| (change.path().as_str(), new.pointer(change.path().as_str()).unwrap_or(&Value::Null)));
+    shown.filter(|(path, _)| *path != "/metadata/generation").map(|(path, value)| format!("{path}={value} ")).collect::<String>().replace(['\\', '"'], "")
+}

@@ -1,0 +1,140 @@
+//! A workload, a plan, and what happens to them.
+
+use std::fmt;
+
+use fastrand::Rng;
+use rollgate::model::{decision::Action, status::Phase};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    Good,
+    Crashes,
+    NeverReady,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A template that was never seen before.
+    Release(Health),
+    /// The template of this many releases ago.
+    Return(usize),
+    Revert,
+    Restart,
+    Reapply,
+    Scale(u32),
+    ScaleAndRelease(u32),
+    Decide(Action),
+    OwnerPause(bool),
+    BypassAnnotation,
+    EditPlan(Value),
+    DeletePlan,
+    KillPod,
+    DeleteService,
+    DeleteRoute,
+    /// Deletes the workload, and creates it again from a dump.
+    RestoreWorkload,
+    /// Neither the webhook nor the worker runs, for this many ticks.
+    Outage(u32),
+}
+
+/// When an event happens: after `delay` ticks, counted from the phase if one is given and comes soon.
+#[derive(Clone, Debug)]
+pub struct Cue {
+    pub phase: Option<Phase>,
+    pub delay: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Story {
+    pub seed: u64,
+    pub replicas: u32,
+    pub strategy: Value,
+    pub history_limit: u32,
+    pub plan: Value,
+    /// The chance, in percent and for each tick, that someone approves a waiting gate.
+    pub approval: u8,
+    /// The chance, in percent, of a crash after a write, of an edit by another writer, and of a lagging cache.
+    pub noise: u8,
+    pub events: Vec<(Cue, Event)>,
+}
+
+fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+fn gate(rng: &mut Rng) -> Value {
+    pick(rng, &[Value::Null, Value::Null, json!({}), json!({}), json!({"approvals": 2}), json!({"timeout": "25s"})])
+}
+
+fn plan(rng: &mut Rng) -> Value {
+    let mut weight = 0;
+    let steps: Value = (0..pick(rng, &[0, 1, 1, 2, 2, 3]))
+        .map(|_| {
+            weight = pick(rng, &[0, 10, 30, 50, 100]).max(weight);
+            let replicas = pick(rng, &[Value::Null, Value::Null, json!(1), json!("100%")]);
+            json!({"weight": weight, "replicas": replicas, "duration": pick(rng, &["0", "5s"]), "gate": gate(rng)})
+        })
+        .collect();
+    let routes = if rng.u8(..4) > 0 { json!([{"kind": "HTTPRoute"}]) } else { json!([]) };
+    json!({
+        "gates": {"confirmRollout": gate(rng), "confirmPromotion": gate(rng)}, "steps": steps,
+        "traffic": {"routes": routes, "drain": format!("{}s", crate::world::DRAIN)}, "progressDeadline": "60s",
+        "onDeadline": pick(rng, &["Rollback", "Rollback", "Report"]), "fastTrack": {"skipGates": rng.bool()}, "historyLimit": pick(rng, &[1, 3]),
+    })
+}
+
+fn event(rng: &mut Rng) -> Event {
+    match rng.u8(..28) {
+        0..4 => Event::Release(Health::Good),
+        4 => Event::Release(Health::Crashes),
+        5 => Event::Release(Health::NeverReady),
+        6 => Event::Return(rng.usize(1..4)),
+        7 | 8 => Event::Revert,
+        9 => Event::Restart,
+        10 => Event::Reapply,
+        11..14 => Event::Scale(pick(rng, &[0, 1, 2, 4, 6])),
+        14 => Event::ScaleAndRelease(pick(rng, &[0, 3, 5])),
+        15 | 16 => Event::Decide(Action::Rollback),
+        17..20 => Event::Decide(pick(rng, &[Action::Pause, Action::Pause, Action::Resume, Action::Retry, Action::Retry, Action::Bypass])),
+        20 => Event::OwnerPause(rng.bool()),
+        21 | 22 => Event::EditPlan(plan(rng)),
+        23 => pick(rng, &[Event::DeletePlan, Event::BypassAnnotation]),
+        24 => Event::KillPod,
+        25 => pick(rng, &[Event::DeleteService, Event::DeleteRoute, Event::RestoreWorkload]),
+        _ => Event::Outage(rng.u32(1..25)),
+    }
+}
+
+impl Story {
+    pub fn generate(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let rolling = |surge: Value, unavailable: Value| json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+        let default = rolling("25%".into(), "25%".into());
+        let strategies = [default.clone(), default, rolling(1.into(), 0.into()), rolling("100%".into(), 0.into()), json!({"type": "Recreate"})];
+        let phases = [None, None, Some(Phase::Pending), Some(Phase::Progressing), Some(Phase::Promoting), Some(Phase::Promoting), Some(Phase::RollingBack)];
+        let mut events = vec![(Cue { phase: None, delay: 0 }, Event::Release(pick(rng, &[Health::Good, Health::Good, Health::Good, Health::Crashes])))];
+        events.extend((0..rng.usize(..9)).map(|_| (Cue { phase: pick(rng, &phases), delay: pick(rng, &[0, 0, 1, 2, 3, 5, 8, 15]) }, event(rng))));
+        let (replicas, strategy, history_limit) = (pick(rng, &[1, 2, 4, 5]), pick(rng, &strategies), pick(rng, &[0, 10, 10]));
+        Self { seed, replicas, strategy, history_limit, plan: plan(rng), approval: pick(rng, &[10, 50]), noise: pick(rng, &[0, 10, 30]), events }
+    }
+
+    /// A story with the default strategy, prompt approvals and no noise.
+    pub fn calm(replicas: u32, plan: Value, events: Vec<(Cue, Event)>) -> Self {
+        let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
+        Self { seed: 0, replicas, strategy, history_limit: 10, plan, approval: 100, noise: 0, events }
+    }
+}
+
+impl fmt::Display for Story {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{} replicas, {}, revisionHistoryLimit {}, noise {}%\nplan {}", self.replicas, self.strategy, self.history_limit, self.noise, self.plan)?;
+        self.events.iter().try_for_each(|(cue, event)| {
+            let from = cue.phase.map_or("later".to_owned(), |phase| format!("into {phase}"));
+            match event {
+                Event::EditPlan(plan) => writeln!(out, "  {}s {from}: EditPlan {plan}", cue.delay),
+                event => writeln!(out, "  {}s {from}: {event:?}", cue.delay),
+            }
+        })
+    }
+}

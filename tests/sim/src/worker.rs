@@ -1,0 +1,127 @@
+//! The worker around the real engine. It runs only when a watch or a deadline would wake it, and may crash after any write.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+use rollgate::{
+    engine::{Change, Next, Observed, Query, Write, decide},
+    model::{json::Json, kind::Kind, meta::Meta},
+};
+
+use crate::{
+    Verdict,
+    promises::Promises,
+    store::{NAMESPACE, Object, ROLLGATE, Refused, Store},
+};
+
+/// More steps than this in one tick are a hot loop.
+const MOST_STEPS: u32 = 300;
+
+#[derive(Default)]
+pub struct Worker {
+    pub down_until: u32,
+    /// What it has read, while it is in the middle of a pass.
+    pass: Option<Observed>,
+    known: BTreeSet<String>,
+    answers: Vec<(Query, Vec<Object>)>,
+    until: Option<Timestamp>,
+    must_run: bool,
+    was_interrupted: bool,
+}
+
+impl Worker {
+    pub fn is_resting(&self, store: &Store) -> bool {
+        self.pass.is_none() && !self.has_reason_to_run(store)
+    }
+
+    fn has_reason_to_run(&self, store: &Store) -> bool {
+        self.must_run
+            || self.until.is_some_and(|until| until <= store.now())
+            || store.wakeups.iter().any(|version| !self.known.contains(version))
+            || self.answers.iter().any(|(query, answer)| store.query(query) != *answer)
+    }
+
+    pub fn crash(&mut self, down_until: u32) {
+        *self = Self { down_until, must_run: true, ..Self::default() };
+    }
+
+    pub fn tick(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
+        // The cluster may move on under a pass, but not in two ticks running.
+        let may_stop = !std::mem::take(&mut self.was_interrupted);
+        for _ in 0..MOST_STEPS {
+            if store.tick < self.down_until || self.is_resting(store) {
+                return Ok(());
+            }
+            if may_stop && self.pass.is_some() && rng.u8(..100) < noise / 2 {
+                self.was_interrupted = true;
+                return Ok(());
+            }
+            self.step(store, promises, noise, rng)?;
+        }
+        Err("the worker is in a hot loop".into())
+    }
+
+    fn step(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
+        let mut seen = self.pass.take().unwrap_or_else(|| {
+            store.wakeups.clear();
+            *self = Self::default();
+            Observed::new(NAMESPACE, "web")
+        });
+        match decide(&seen, store.now()) {
+            Next::Read(queries) => {
+                for query in queries {
+                    let answer = store.query(&query);
+                    self.known.extend(answer.iter().map(|object| object["metadata"]["resourceVersion"].text().to_owned()));
+                    seen.answer(query.clone(), answer.iter().map(|object| &**object)).map_err(|error| error.to_string())?;
+                    self.answers.push((query, answer));
+                }
+            }
+            Next::Rest { until, watch } => {
+                self.answers.retain(|(query, _)| watch.contains(query) && seen.is_engaged());
+                self.until = until.filter(|_| seen.is_engaged());
+                return Ok(());
+            }
+            Next::Write(write, _) => {
+                let before = store.get(write.kind, &write.target.name).unwrap_or_default();
+                match apply(store, &write) {
+                    Ok(Some(stored)) if stored == before => return Err(format!("a write had no effect: {write:?}")),
+                    Ok(Some(stored)) => {
+                        promises.after_write(store, write.kind, &before, &stored)?;
+                        self.known.insert(stored["metadata"]["resourceVersion"].text().to_owned());
+                        seen.absorb(write.kind, &stored).map_err(|error| error.to_string())?;
+                    }
+                    Ok(None) => seen.forget(write.kind, &write.target.name),
+                    Err(Refused::Denied(message)) => return Err(format!("admission refused the worker: {message}")),
+                    Err(Refused::Stale) => {
+                        self.must_run = true;
+                        return Ok(());
+                    }
+                }
+                if rng.u8(..100) < noise / 2 {
+                    store.say(|| "the worker crashes".into());
+                    self.crash(store.tick + rng.u32(..3));
+                    return Ok(());
+                }
+            }
+        }
+        self.pass = Some(seen);
+        Ok(())
+    }
+}
+
+fn apply(store: &mut Store, Write { kind, target, change }: &Write) -> Result<Option<Object>, Refused> {
+    let found = store.get(*kind, &target.name).map(|object| (Meta::read(&object), object));
+    match (change, found) {
+        (Change::Create(object), _) => store.create(*kind, object.clone(), ROLLGATE).map(Some),
+        (Change::Patch(patch), Some((meta, _))) if meta.has_marks_of(target) => store.patch(*kind, &target.name, patch, ROLLGATE).map(Some),
+        (Change::Status(status), Some((meta, object))) if meta.version == target.version => {
+            store.set_status(Kind::Revision, &object, status.clone(), ROLLGATE).map(Some)
+        }
+        (Change::Delete, Some((meta, _))) if meta.version == target.version => {
+            store.delete(*kind, &target.name);
+            Ok(None)
+        }
+        _ => Err(Refused::Stale),
+    }
+}
