@@ -143,3 +143,11 @@ fn say(text: impl AsRef<str>) {
     let text: String = text.as_ref().chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect();
     drop(writeln!(std::io::stdout(), "{text}"));
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_arguments_are_consistent() {
+        <super::Arguments as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -8,6 +8,7 @@ use super::{Session, decide, say, status};
 use crate::model::decision::{Action, Decision};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     #[command(flatten)]
     decision: decide::Arguments,

@@ -46,9 +46,9 @@ fn an_editor_cannot_ship_unapproved_code(scene: Scene<'_>) {
     // A later decision is answered only after all of the above has been seen.
     scene.post("alice", 1, "rollback", "").is(200, "");
     scene.await_phase(1, "Failed");
-    scene.kubectl("admin", "delete rolloutrevision web-1").ok();
     scene.release("v3");
     scene.await_message(2, "no RolloutPlan or ClusterRolloutPlan named");
+    scene.kubectl("admin", "delete rolloutrevision web-1").ok();
     assert_eq!((scene.starts("v2"), scene.starts("v3")), (0, 0));
 }
 

@@ -28,7 +28,7 @@ pub fn service(name: &str) -> Value {
 
 pub fn route(name: &str, host: &str) -> Value {
     json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute", "metadata": {"name": name},
-           "spec": {"parentRefs": [{"name": "lab", "namespace": "default"}], "hostnames": [host],
+           "spec": {"parentRefs": [{"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "lab", "namespace": "default"}], "hostnames": [host],
                     "rules": [{"backendRefs": [{"name": name, "port": 80}]}]}})
 }
 

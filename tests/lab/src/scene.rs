@@ -186,7 +186,11 @@ impl<'a> Scene<'a> {
     /// Asserts that only the user's own label and annotations mention Rollgate, and that no effect is left.
     #[track_caller]
     pub fn assert_no_trace(&self) {
-        for object in ["deployments", "replicasets", "services", "httproutes"].iter().flat_map(|kind| self.list(kind)) {
+        for mut object in
+            ["deployments", "replicasets", "services", "httproutes"].iter().flat_map(|kind| self.list(kind))
+        {
+            // kubectl's record of the user's own file is not ours, even if that file was a dump.
+            object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].take();
             let own = ["rollgate.dev/plan", "rollgate.dev/bypass", "rollgate.dev/release"];
             let stored = own.iter().fold(object.to_string(), |stored, key| stored.replace(key, ""));
             assert!(

@@ -7,7 +7,11 @@ use rollgate_sim::{play, shrink, story::Story, survey};
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let began = Instant::now();
-    let count = |count: u64| survey(0..count).map(|met| format!("{count} seeds passed in {:.0?}, with {} pairs of event and phase", began.elapsed(), met.len()));
+    let count = |count: u64| {
+        survey(0..count).map(|met| {
+            format!("{count} seeds passed in {:.0?}, with {} pairs of event and phase", began.elapsed(), met.len())
+        })
+    };
     let result = match (arguments.as_slice(), arguments.last().map(|number| number.parse())) {
         ([], _) => count(100_000),
         ([_], Some(Ok(number))) => count(number),

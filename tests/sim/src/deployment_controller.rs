@@ -66,7 +66,12 @@ impl<'a> Sync<'a> {
         let mut sets = Vec::new();
         for set in cached.iter().filter(|set| set.label("app").is_some()) {
             if owner(set).is_null() {
-                sets.push(store.patch(Kind::ReplicaSet, name(set), &json!({"metadata": {"ownerReferences": [{"uid": deployment["metadata"]["uid"]}]}}), USER)?);
+                sets.push(store.patch(
+                    Kind::ReplicaSet,
+                    name(set),
+                    &json!({"metadata": {"ownerReferences": [{"uid": deployment["metadata"]["uid"]}]}}),
+                    USER,
+                )?);
             } else if *owner(set) == deployment["metadata"]["uid"] {
                 sets.push(set.clone());
             }
@@ -85,7 +90,8 @@ impl<'a> Sync<'a> {
             }
         }
         let desired = self.replicas.to_string();
-        let is_scaling = self.sets.iter().any(|set| size(set) > 0 && set.annotation(DESIRED).is_some_and(|it| it != desired));
+        let is_scaling =
+            self.sets.iter().any(|set| size(set) > 0 && set.annotation(DESIRED).is_some_and(|it| it != desired));
         match self.deployment["spec"]["paused"] == true {
             paused if paused || is_scaling => self.scale()?,
             _ if self.recreates() => self.recreate()?,
@@ -110,7 +116,8 @@ impl<'a> Sync<'a> {
     }
 
     fn amount(&self, field: &str) -> Amount {
-        Amount::try_from(self.deployment["spec"]["strategy"]["rollingUpdate"][field].clone()).unwrap_or(Amount::Count(0))
+        Amount::try_from(self.deployment["spec"]["strategy"]["rollingUpdate"][field].clone())
+            .unwrap_or(Amount::Count(0))
     }
 
     fn total(&self) -> u32 {
@@ -138,14 +145,18 @@ impl<'a> Sync<'a> {
             let only = active.first().copied().or(self.new).or(self.sets.len().checked_sub(1));
             return only.map_or(Ok(()), |index| self.resize(index, self.replicas));
         }
-        if self.new.is_some_and(|new| size(&self.sets[new]) == self.replicas && available(&self.sets[new]) == self.replicas) {
+        if self
+            .new
+            .is_some_and(|new| size(&self.sets[new]) == self.replicas && available(&self.sets[new]) == self.replicas)
+        {
             return self.old().into_iter().try_for_each(|index| self.resize(index, 0));
         }
         if self.recreates() {
             return Ok(());
         }
         let (allowed, total) = (self.replicas + self.amount("maxSurge").of(self.replicas), self.total());
-        let mut sizes: Vec<(usize, u32)> = active.iter().map(|index| (*index, size(&self.sets[*index]) * allowed / total)).collect();
+        let mut sizes: Vec<(usize, u32)> =
+            active.iter().map(|index| (*index, size(&self.sets[*index]) * allowed / total)).collect();
         let leftover = allowed - sizes.iter().map(|(_, size)| size).sum::<u32>();
         if let Some(largest) = sizes.iter_mut().max_by_key(|(_, size)| *size) {
             largest.1 += leftover;
@@ -160,7 +171,8 @@ impl<'a> Sync<'a> {
         let mut template = self.deployment["spec"]["template"].clone();
         let hash = text_hash(&format!("{template}{}", self.deployment["metadata"]["uid"]), 8);
         template.set_label(POD_HASH, Some(&hash));
-        let owner = json!({"kind": "Deployment", "name": "web", "uid": self.deployment["metadata"]["uid"], "controller": true});
+        let owner =
+            json!({"kind": "Deployment", "name": "web", "uid": self.deployment["metadata"]["uid"], "controller": true});
         let metadata = json!({"name": format!("web-{hash}"), "labels": template["metadata"]["labels"], "ownerReferences": [owner]});
         let mut set = json!({"metadata": metadata, "spec": {"replicas": 0, "template": template}});
         self.annotate(&mut set);
@@ -170,7 +182,11 @@ impl<'a> Sync<'a> {
 
     fn recreate(&mut self) -> Result<(), Refused> {
         let old = self.old();
-        let has_pods = self.store.list(Kind::Pod).iter().any(|pod| old.iter().any(|index| self.sets[*index]["metadata"]["uid"] == *owner(pod)));
+        let has_pods = self
+            .store
+            .list(Kind::Pod)
+            .iter()
+            .any(|pod| old.iter().any(|index| self.sets[*index]["metadata"]["uid"] == *owner(pod)));
         if has_pods || old.iter().any(|index| size(&self.sets[*index]) > 0) {
             return old.into_iter().try_for_each(|index| self.resize(index, 0));
         }
@@ -203,10 +219,14 @@ impl<'a> Sync<'a> {
     fn prune(&mut self) {
         let old = self.old();
         let excess = old.len().saturating_sub(self.deployment["spec"]["revisionHistoryLimit"].count() as usize);
-        let is_complete = self.new.is_some_and(|new| available(&self.sets[new]) == self.replicas && self.total() == self.replicas);
+        let is_complete =
+            self.new.is_some_and(|new| available(&self.sets[new]) == self.replicas && self.total() == self.replicas);
         if is_complete || self.deployment["spec"]["paused"] == true {
             for set in old.into_iter().take(excess).map(|index| &self.sets[index]) {
-                if size(set) == 0 && set["status"]["replicas"] == 0 && set["status"]["observedGeneration"] == set["metadata"]["generation"] {
+                if size(set) == 0
+                    && set["status"]["replicas"] == 0
+                    && set["status"]["observedGeneration"] == set["metadata"]["generation"]
+                {
                     self.store.delete(Kind::ReplicaSet, name(set));
                 }
             }

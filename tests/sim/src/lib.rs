@@ -30,7 +30,8 @@ pub fn survey(seeds: Range<u64>) -> Verdict<BTreeSet<(String, String)>> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mut met = BTreeSet::new();
-        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < seeds.end) {
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < seeds.end)
+        {
             match play(&Story::generate(seed), false) {
                 Ok(record) => met.extend(record.met),
                 Err(_) => {

@@ -31,11 +31,20 @@ impl Network {
         if !catches_up(&mut self.lag[1], noise, rng) {
             return;
         }
-        let pods = |slice: &Value| slice["endpoints"].items().iter().map(|it| it["targetRef"]["name"].text().to_owned()).collect();
-        self.endpoints = store.list(Kind::EndpointSlice).iter().map(|slice| (name(slice).to_owned(), pods(slice))).collect();
+        let pods = |slice: &Value| {
+            slice["endpoints"].items().iter().map(|it| it["targetRef"]["name"].text().to_owned()).collect()
+        };
+        self.endpoints =
+            store.list(Kind::EndpointSlice).iter().map(|slice| (name(slice).to_owned(), pods(slice))).collect();
         self.route = store.web(Kind::HttpRoute);
-        let accepted = json!({"type": "Accepted", "status": "True", "observedGeneration": self.route["metadata"]["generation"]});
-        drop(store.set_status(Kind::HttpRoute, &self.route, json!({"parents": [{"conditions": [accepted]}]}), "router"));
+        let accepted =
+            json!({"type": "Accepted", "status": "True", "observedGeneration": self.route["metadata"]["generation"]});
+        drop(store.set_status(
+            Kind::HttpRoute,
+            &self.route,
+            json!({"parents": [{"conditions": [accepted]}]}),
+            "router",
+        ));
     }
 
     /// The Services that get requests now.
@@ -51,13 +60,18 @@ fn write_slices(store: &mut Store) {
             store.delete(Kind::EndpointSlice, name(&slice));
         }
     }
-    let ready: Vec<_> = store.list(Kind::Pod).into_iter().filter(|pod| is_ready(pod)).map(|pod| (labels(&pod), pod)).collect();
+    let ready: Vec<_> =
+        store.list(Kind::Pod).into_iter().filter(|pod| is_ready(pod)).map(|pod| (labels(&pod), pod)).collect();
     for service in store.list(Kind::Service) {
         let selector = Selector::of(serde_json::from_value(service["spec"]["selector"].clone()).unwrap_or_default());
         let selected = ready.iter().filter(|(labels, _)| selector.matches(labels));
         let endpoints: Value = selected.map(|(_, pod)| json!({"targetRef": {"name": name(pod)}})).collect();
         let mut slice = json!({"metadata": {"name": name(&service), "labels": service["metadata"]["labels"]}, "endpoints": endpoints});
         slice.set_label(SERVICE_NAME, Some(name(&service)));
-        drop(store.update(Kind::EndpointSlice, slice.clone(), "endpoints").or_else(|_| store.create(Kind::EndpointSlice, slice, "endpoints")));
+        drop(
+            store
+                .update(Kind::EndpointSlice, slice.clone(), "endpoints")
+                .or_else(|_| store.create(Kind::EndpointSlice, slice, "endpoints")),
+        );
     }
 }

@@ -43,7 +43,11 @@ impl World<'_> {
     }
 
     pub fn latest(&self) -> Object {
-        self.store.list(Kind::Revision).into_iter().max_by_key(|revision| revision["spec"]["number"].count()).unwrap_or_default()
+        self.store
+            .list(Kind::Revision)
+            .into_iter()
+            .max_by_key(|revision| revision["spec"]["number"].count())
+            .unwrap_or_default()
     }
 
     pub fn set_plan(&mut self, spec: &Value) {
@@ -58,7 +62,10 @@ impl World<'_> {
 
     pub fn decide(&mut self, user: &str, action: Action) {
         let mut revision = Value::clone(&self.latest());
-        let step = revision["status"]["step"].as_u64().and_then(|step| step.try_into().ok()).filter(|_| action == Action::ConfirmStep);
+        let step = revision["status"]["step"]
+            .as_u64()
+            .and_then(|step| step.try_into().ok())
+            .filter(|_| action == Action::ConfirmStep);
         if let Some(decisions) = revision.pointer_mut("/spec/decisions").and_then(Value::as_array_mut) {
             decisions.push(json!(Decision::wish(action, step, None)));
             drop(self.store.update(Kind::Revision, revision, user));
@@ -86,9 +93,13 @@ impl World<'_> {
         if Hold::read(&stored).map_or(stored["spec"]["paused"] == true, |hold| hold.owner_paused) {
             deployment.put(&["spec", "paused"], true);
         }
-        for (kind, manifest) in [(Kind::Deployment, deployment), (Kind::Service, service()), (Kind::HttpRoute, route())] {
+        for (kind, manifest) in [(Kind::Deployment, deployment), (Kind::Service, service()), (Kind::HttpRoute, route())]
+        {
             let Some(before) = self.store.get(kind, "web").filter(|_| !self.store.webhook_is_down) else { continue };
-            let after = self.store.update(kind, manifest, DEV).map_err(|refusal| format!("promise 3: a re-apply was refused: {refusal:?}"))?;
+            let after = self
+                .store
+                .update(kind, manifest, DEV)
+                .map_err(|refusal| format!("promise 3: a re-apply was refused: {refusal:?}"))?;
             if (&before["spec"], Hold::read(&before)) != (&after["spec"], Hold::read(&after)) {
                 return Err(format!("promise 3: a re-apply changed the {}", kind.name()));
             }
@@ -118,7 +129,9 @@ impl World<'_> {
             Event::ScaleAndRelease(replicas) => self.change(template(Health::Good, number), Some(*replicas)),
             Event::Decide(action) => self.decide("alice", *action),
             Event::OwnerPause(paused) => self.patch(&json!({"spec": {"paused": paused.then_some(true)}})),
-            Event::BypassAnnotation => self.patch(&json!({"metadata": {"annotations": {BYPASS: self.store.tick.to_string()}}})),
+            Event::BypassAnnotation => {
+                self.patch(&json!({"metadata": {"annotations": {BYPASS: self.store.tick.to_string()}}}))
+            }
             Event::EditPlan(spec) => self.set_plan(spec),
             Event::DeletePlan => self.store.delete(Kind::Plan, "careful"),
             Event::Outage(ticks) if self.worker.is_resting(&self.store) => {
@@ -139,7 +152,9 @@ impl World<'_> {
     fn destroy(&mut self, event: &Event) {
         self.promises.disturb();
         match event {
-            Event::DeleteService => self.store.delete(Kind::Service, self.rng.choice(["web", "web-canary"]).unwrap_or_default()),
+            Event::DeleteService => {
+                self.store.delete(Kind::Service, self.rng.choice(["web", "web-canary"]).unwrap_or_default())
+            }
             Event::DeleteRoute => self.store.delete(Kind::HttpRoute, "web"),
             Event::RestoreWorkload if !self.store.webhook_is_down => {
                 let mut dump = Value::clone(&self.store.web(Kind::Deployment));
@@ -148,7 +163,11 @@ impl World<'_> {
                 self.promises.promoted.insert(template_hash(self.applied()));
                 drop(self.store.create(Kind::Deployment, dump, DEV));
             }
-            _ => self.rng.choice(self.store.list(Kind::Pod)).into_iter().for_each(|pod| pods::terminate(&mut self.store, &pod)),
+            _ => self
+                .rng
+                .choice(self.store.list(Kind::Pod))
+                .into_iter()
+                .for_each(|pod| pods::terminate(&mut self.store, &pod)),
         }
     }
 }

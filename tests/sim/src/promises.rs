@@ -28,7 +28,8 @@ pub struct Promises {
     calm_ticks: u32,
     /// The last tick at which the router would have sent a request to each ReplicaSet through the canary Service.
     last_weighted: BTreeMap<String, u32>,
-    highest_number: u32,
+    /// For each uid that the workload has had.
+    highest_numbers: BTreeMap<String, u32>,
 }
 
 fn require(holds: bool, breach: impl FnOnce() -> String) -> Verdict {
@@ -36,12 +37,15 @@ fn require(holds: bool, breach: impl FnOnce() -> String) -> Verdict {
 }
 
 fn approvals(revision: &Value, action: &str, step: &Value) -> u32 {
-    let decisions = revision["spec"]["decisions"].items().iter().filter(|it| it["action"] == action && it["step"] == *step);
+    let decisions =
+        revision["spec"]["decisions"].items().iter().filter(|it| it["action"] == action && it["step"] == *step);
     u32::try_from(decisions.map(|it| it["by"].text()).collect::<BTreeSet<_>>().len()).unwrap_or(0)
 }
 
 fn has_passed(revision: &Value, gate: &Value, action: &str, step: &Value) -> bool {
-    gate.is_null() || !revision["status"]["bypass"].is_null() || approvals(revision, action, step) >= gate["approvals"].count().max(1)
+    gate.is_null()
+        || !revision["status"]["bypass"].is_null()
+        || approvals(revision, action, step) >= gate["approvals"].count().max(1)
 }
 
 fn may_start(revision: &Value) -> bool {
@@ -57,34 +61,51 @@ impl Promises {
 
     /// 1: an unapproved update does not run.
     pub fn pod_started(&self, store: &Store, pod: &Value) -> Verdict {
-        let set = store.list(Kind::ReplicaSet).into_iter().find(|set| set["metadata"]["uid"] == *owner(pod)).unwrap_or_default();
+        let set = store
+            .list(Kind::ReplicaSet)
+            .into_iter()
+            .find(|set| set["metadata"]["uid"] == *owner(pod))
+            .unwrap_or_default();
         let (hash, deployment) = (template_hash(&set["spec"]["template"]), store.web(Kind::Deployment));
         let is_approved = store.list(Kind::Revision).iter().any(|it| it["spec"]["hash"] == *hash && may_start(it));
-        let is_waiting = Hold::read(&deployment).is_some_and(|hold| !hold.released && hold.stable != hash && hold.pending == hash);
+        let is_waiting =
+            Hold::read(&deployment).is_some_and(|hold| !hold.released && hold.stable != hash && hold.pending == hash);
         // A roll that is being stopped may still have pods, and a scale may add to them.
-        let is_running = store.list(Kind::Pod).iter().any(|it| owner(it) == owner(pod) && it["metadata"]["creationTimestamp"] != pod["metadata"]["creationTimestamp"]);
+        let is_running = store.list(Kind::Pod).iter().any(|it| {
+            owner(it) == owner(pod) && it["metadata"]["creationTimestamp"] != pod["metadata"]["creationTimestamp"]
+        });
         let is_allowed = is_approved || (self.promoted.contains(&hash) && (!is_waiting || is_running));
-        require(is_allowed || *owner(&set) != deployment["metadata"]["uid"] && set.label("app").is_some(), || format!("promise 1: an unapproved pod of {} started", image(pod)))
+        require(is_allowed || *owner(&set) != deployment["metadata"]["uid"] && set.label("app").is_some(), || {
+            format!("promise 1: an unapproved pod of {} started", image(pod))
+        })
     }
 
     /// 2: a canary stops only after its weight is 0 and the drain has passed.
     pub fn set_shrunk(&self, store: &Store, set: &Value) -> Verdict {
         let is_stopping = set["spec"]["replicas"] == 0 && set.label("app").is_none();
         let is_early = self.last_weighted.get(name(set)).is_some_and(|tick| store.tick <= tick + DRAIN);
-        require(!is_stopping || !is_early || self.is_disturbed, || format!("promise 2: {} stopped before it had drained", name(set)))
+        require(!is_stopping || !is_early || self.is_disturbed, || {
+            format!("promise 2: {} stopped before it had drained", name(set))
+        })
     }
 
     pub fn after_write(&mut self, store: &Store, kind: Kind, before: &Value, after: &Value) -> Verdict {
         match kind {
             Kind::Revision if before.is_null() => {
                 let number = after["spec"]["number"].count();
-                require(number > std::mem::replace(&mut self.highest_number, number) || self.is_disturbed, || format!("number {number} was used before"))
+                require(self.highest_numbers.insert(owner(after).to_string(), number) < Some(number), || {
+                    format!("number {number} was used before")
+                })
             }
             Kind::Revision => self.status_written(before, after),
             Kind::HttpRoute => {
                 let weight = |route: &Value| marks::splits(route).first().map_or(0, |split| split.weight);
-                let has_endpoints = store.get(Kind::EndpointSlice, "web-canary").is_some_and(|slice| !slice["endpoints"].items().is_empty());
-                require(weight(after) <= weight(before) || has_endpoints || self.is_disturbed, || "promise 2: weight went to a Service with no endpoints".into())
+                let has_endpoints = store
+                    .get(Kind::EndpointSlice, "web-canary")
+                    .is_some_and(|slice| !slice["endpoints"].items().is_empty());
+                require(weight(after) <= weight(before) || has_endpoints || self.is_disturbed, || {
+                    "promise 2: weight went to a Service with no endpoints".into()
+                })
             }
             _ => Ok(()),
         }
@@ -96,21 +117,31 @@ impl Promises {
         let (plan, none) = (&new["plan"]["spec"], &Value::Null);
         require(old["decisionsAtEnd"].is_null(), || "a finished revision was changed".into())?;
         for gate in ["confirmRollout", "confirmPromotion"] {
-            require(old["plan"]["spec"]["gates"][gate].is_null() || !plan["gates"][gate].is_null(), || format!("promise 4: {gate} was dropped"))?;
+            require(old["plan"]["spec"]["gates"][gate].is_null() || !plan["gates"][gate].is_null(), || {
+                format!("promise 4: {gate} was dropped")
+            })?;
         }
-        let entered = |reason: &str| [old, new].map(|status| status["timeline"].items().iter().any(|it| it["reason"] == reason)) == [false, true];
+        let entered = |reason: &str| {
+            [old, new].map(|status| status["timeline"].items().iter().any(|it| it["reason"] == reason)) == [false, true]
+        };
         if entered("Started") {
-            require(has_passed(after, &plan["gates"]["confirmRollout"], "confirm-rollout", none), || "promise 4: confirm-rollout was skipped".into())?;
+            require(has_passed(after, &plan["gates"]["confirmRollout"], "confirm-rollout", none), || {
+                "promise 4: confirm-rollout was skipped".into()
+            })?;
         }
         if entered("Promoting") || entered("Bypassed") {
-            require(has_passed(after, &plan["gates"]["confirmPromotion"], "confirm-promotion", none), || "promise 4: confirm-promotion was skipped".into())?;
+            require(has_passed(after, &plan["gates"]["confirmPromotion"], "confirm-promotion", none), || {
+                "promise 4: confirm-promotion was skipped".into()
+            })?;
             self.promoted.insert(after["spec"]["hash"].text().to_owned());
         }
         if old["plan"] == new["plan"] {
             for step in old["step"].count().max(1)..new["step"].count() + u32::from(entered("Promoting")) {
                 let is_past = old["gate"]["action"] == "confirm-promotion" && step == old["step"].count();
                 let gate = &plan["steps"][step as usize - 1]["gate"];
-                require(is_past || has_passed(after, gate, "confirm-step", &step.into()), || format!("promise 4: the gate of step {step} was skipped"))?;
+                require(is_past || has_passed(after, gate, "confirm-step", &step.into()), || {
+                    format!("promise 4: the gate of step {step} was skipped")
+                })?;
             }
         }
         Ok(())
@@ -121,16 +152,28 @@ impl Promises {
         if deployment.is_null() {
             return Ok(());
         }
-        require(deployment["spec"]["template"] == *applied, || "promise 3: the stored template is not the applied one".into())?;
+        require(deployment["spec"]["template"] == *applied, || {
+            "promise 3: the stored template is not the applied one".into()
+        })?;
         let hold = Hold::read(&deployment);
-        let runs = hold.as_ref().filter(|hold| !hold.released).map_or_else(|| template_hash(applied), |hold| hold.stable.clone());
-        require(self.promoted.contains(&runs), || "promise 1: a template that was never promoted is free to run".into())?;
-        let running = store.list(Kind::Revision).into_iter().filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
+        let runs = hold
+            .as_ref()
+            .filter(|hold| !hold.released)
+            .map_or_else(|| template_hash(applied), |hold| hold.stable.clone());
+        require(self.promoted.contains(&runs), || {
+            "promise 1: a template that was never promoted is free to run".into()
+        })?;
+        let running = store
+            .list(Kind::Revision)
+            .into_iter()
+            .filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
         require(running.count() <= 1, || "two revisions run at once".into())?;
         let pods = store.list(Kind::Pod);
         if deployment["spec"]["strategy"]["type"] == "Recreate" {
             let owners: BTreeSet<String> = pods.iter().map(|pod| owner(pod).to_string()).collect();
-            return require(owners.len() <= 1 || self.is_disturbed, || "two versions of a Recreate Deployment run side by side".into());
+            return require(owners.len() <= 1 || self.is_disturbed, || {
+                "two versions of a Recreate Deployment run side by side".into()
+            });
         }
         self.check_requests(store, network, &pods, is_worker_idle)
     }
@@ -147,18 +190,29 @@ impl Promises {
                 self.last_weighted.insert(set.0.to_owned(), store.tick);
             }
         }
-        let is_whole = pods.iter().all(|pod| is_ready(pod) || is_terminating(pod)) && network.backends().next().is_some();
-        self.calm_ticks = if failing.is_none() && is_whole && is_worker_idle && !store.webhook_is_down { self.calm_ticks + 1 } else { 0 };
+        let is_whole =
+            pods.iter().all(|pod| is_ready(pod) || is_terminating(pod)) && network.backends().next().is_some();
+        self.calm_ticks = if failing.is_none() && is_whole && is_worker_idle && !store.webhook_is_down {
+            self.calm_ticks + 1
+        } else {
+            0
+        };
         self.is_disturbed &= self.calm_ticks < 8;
-        require(failing.is_none() || self.is_disturbed, || format!("promise 2: requests to {} fail", failing.unwrap_or_default()))
+        require(failing.is_none() || self.is_disturbed, || {
+            format!("promise 2: requests to {} fail", failing.unwrap_or_default())
+        })
     }
 }
 
 /// 3: after a promotion or a revert, nothing is left.
 pub fn trace(store: &Store) -> Option<String> {
-    let objects = [Kind::Deployment, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute].into_iter().flat_map(|kind| store.list(kind));
+    let objects = [Kind::Deployment, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute]
+        .into_iter()
+        .flat_map(|kind| store.list(kind));
     objects.map(|object| object.to_string()).find(|text| {
         let text = text.replace(PLAN, "").replace(BYPASS, "").to_lowercase();
-        ["rollgate", "canary", "\"paused\":true", "\"selector\":{\"app\":\"web\",\"pod-template-hash\""].iter().any(|mark| text.contains(mark))
+        ["rollgate", "canary", "\"paused\":true", "\"selector\":{\"app\":\"web\",\"pod-template-hash\""]
+            .iter()
+            .any(|mark| text.contains(mark))
     })
 }

@@ -70,13 +70,20 @@ impl Store {
     }
 
     pub fn list(&self, kind: Kind) -> Vec<Object> {
-        self.objects.range((kind, String::new())..).take_while(|((found, _), _)| *found == kind).map(|(_, object)| object.clone()).collect()
+        self.objects
+            .range((kind, String::new())..)
+            .take_while(|((found, _), _)| *found == kind)
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 
     pub fn query(&self, query: &Query) -> Vec<Object> {
         let mut objects = self.list(query.kind);
         objects.retain(|object| {
-            query.field.as_ref().is_none_or(|(path, value)| path.split('.').fold(&**object, |place, key| &place[key]) == value)
+            query
+                .field
+                .as_ref()
+                .is_none_or(|(path, value)| path.split('.').fold(&**object, |place, key| &place[key]) == value)
                 && query.labels.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
         });
         objects
@@ -138,7 +145,8 @@ impl Store {
     }
 
     pub fn collect_garbage(&mut self) {
-        let owners: Vec<Object> = [Kind::Deployment, Kind::Revision].into_iter().flat_map(|kind| self.list(kind)).collect();
+        let owners: Vec<Object> =
+            [Kind::Deployment, Kind::Revision].into_iter().flat_map(|kind| self.list(kind)).collect();
         for kind in [Kind::Revision, Kind::ReplicaSet, Kind::Service] {
             for object in self.list(kind) {
                 if !owner(&object).is_null() && owners.iter().all(|it| it["metadata"]["uid"] != *owner(&object)) {
@@ -156,7 +164,9 @@ impl Store {
 
     fn current(&self, kind: Kind, read: &Value) -> Result<Object, Refused> {
         let version = &read["metadata"]["resourceVersion"];
-        self.get(kind, name(read)).filter(|old| version.is_null() || old["metadata"]["resourceVersion"] == *version).ok_or(Refused::Stale)
+        self.get(kind, name(read))
+            .filter(|old| version.is_null() || old["metadata"]["resourceVersion"] == *version)
+            .ok_or(Refused::Stale)
     }
 
     fn commit(&mut self, kind: Kind, old: &Value, mut object: Value, user: &str) -> Object {
@@ -184,16 +194,23 @@ impl Store {
         if !self.webhook_is_down {
             return self.review(hook, old, &object, user);
         }
-        let needs_gate = ["template", "paused", "selector", "rules", "decisions"].iter().any(|field| old["spec"][field] != object["spec"][field])
+        let needs_gate = ["template", "paused", "selector", "rules", "decisions"]
+            .iter()
+            .any(|field| old["spec"][field] != object["spec"][field])
             || old.annotation(marks::BYPASS) != object.annotation(marks::BYPASS)
             || old.label(marks::MANAGED) != object.label(marks::MANAGED)
             || old.label(marks::HELD) != object.label(marks::HELD);
-        if needs_gate && kind != Kind::ReplicaSet { Err(Refused::Denied("the webhook is down".into())) } else { Ok(object) }
+        if needs_gate && kind != Kind::ReplicaSet {
+            Err(Refused::Denied("the webhook is down".into()))
+        } else {
+            Ok(object)
+        }
     }
 
     fn review(&self, hook: Hook, old: &Value, object: &Value, user: &str) -> Result<Value, Refused> {
         let caller = User { username: user.into(), ..User::default() };
-        let request = Request { hook, namespace: NAMESPACE, object, old, user: &caller, own: user == ROLLGATE, now: self.now() };
+        let request =
+            Request { hook, namespace: NAMESPACE, object, old, user: &caller, own: user == ROLLGATE, now: self.now() };
         let mut answers = Answers::new();
         loop {
             match admission::review(request, &answers) {
@@ -216,6 +233,12 @@ fn summary(kind: Kind, old: &Value, new: &Value) -> String {
         return format!("{} {}", new["status"]["phase"], new["status"]["message"]);
     }
     let changes = json_patch::diff(old, new);
-    let shown = changes.iter().map(|change| (change.path().as_str(), new.pointer(change.path().as_str()).unwrap_or(&Value::Null)));
-    shown.filter(|(path, _)| *path != "/metadata/generation").map(|(path, value)| format!("{path}={value} ")).collect::<String>().replace(['\\', '"'], "")
+    let shown = changes
+        .iter()
+        .map(|change| (change.path().as_str(), new.pointer(change.path().as_str()).unwrap_or(&Value::Null)));
+    shown
+        .filter(|(path, _)| *path != "/metadata/generation")
+        .map(|(path, value)| format!("{path}={value} "))
+        .collect::<String>()
+        .replace(['\\', '"'], "")
 }

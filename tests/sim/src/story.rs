@@ -96,7 +96,10 @@ fn event(rng: &mut Rng) -> Event {
         11..14 => Event::Scale(pick(rng, &[0, 1, 2, 4, 6])),
         14 => Event::ScaleAndRelease(pick(rng, &[0, 3, 5])),
         15 | 16 => Event::Decide(Action::Rollback),
-        17..20 => Event::Decide(pick(rng, &[Action::Pause, Action::Pause, Action::Resume, Action::Retry, Action::Retry, Action::Bypass])),
+        17..20 => Event::Decide(pick(
+            rng,
+            &[Action::Pause, Action::Pause, Action::Resume, Action::Retry, Action::Retry, Action::Bypass],
+        )),
         20 => Event::OwnerPause(rng.bool()),
         21 | 22 => Event::EditPlan(plan(rng)),
         23 => pick(rng, &[Event::DeletePlan, Event::BypassAnnotation]),
@@ -111,12 +114,42 @@ impl Story {
         let rng = &mut Rng::with_seed(seed);
         let rolling = |surge: Value, unavailable: Value| json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
         let default = rolling("25%".into(), "25%".into());
-        let strategies = [default.clone(), default, rolling(1.into(), 0.into()), rolling("100%".into(), 0.into()), json!({"type": "Recreate"})];
-        let phases = [None, None, Some(Phase::Pending), Some(Phase::Progressing), Some(Phase::Promoting), Some(Phase::Promoting), Some(Phase::RollingBack)];
-        let mut events = vec![(Cue { phase: None, delay: 0 }, Event::Release(pick(rng, &[Health::Good, Health::Good, Health::Good, Health::Crashes])))];
-        events.extend((0..rng.usize(..9)).map(|_| (Cue { phase: pick(rng, &phases), delay: pick(rng, &[0, 0, 1, 2, 3, 5, 8, 15]) }, event(rng))));
-        let (replicas, strategy, history_limit) = (pick(rng, &[1, 2, 4, 5]), pick(rng, &strategies), pick(rng, &[0, 10, 10]));
-        Self { seed, replicas, strategy, history_limit, plan: plan(rng), approval: pick(rng, &[10, 50]), noise: pick(rng, &[0, 10, 30]), events }
+        let strategies = [
+            default.clone(),
+            default,
+            rolling(1.into(), 0.into()),
+            rolling("100%".into(), 0.into()),
+            json!({"type": "Recreate"}),
+        ];
+        let phases = [
+            None,
+            None,
+            Some(Phase::Pending),
+            Some(Phase::Progressing),
+            Some(Phase::Promoting),
+            Some(Phase::Promoting),
+            Some(Phase::RollingBack),
+        ];
+        let mut events = vec![(
+            Cue { phase: None, delay: 0 },
+            Event::Release(pick(rng, &[Health::Good, Health::Good, Health::Good, Health::Crashes])),
+        )];
+        events
+            .extend((0..rng.usize(..9)).map(|_| {
+                (Cue { phase: pick(rng, &phases), delay: pick(rng, &[0, 0, 1, 2, 3, 5, 8, 15]) }, event(rng))
+            }));
+        let (replicas, strategy, history_limit) =
+            (pick(rng, &[1, 2, 4, 5]), pick(rng, &strategies), pick(rng, &[0, 10, 10]));
+        Self {
+            seed,
+            replicas,
+            strategy,
+            history_limit,
+            plan: plan(rng),
+            approval: pick(rng, &[10, 50]),
+            noise: pick(rng, &[0, 10, 30]),
+            events,
+        }
     }
 
     /// A story with the default strategy, prompt approvals and no noise.
@@ -128,7 +161,11 @@ impl Story {
 
 impl fmt::Display for Story {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "{} replicas, {}, revisionHistoryLimit {}, noise {}%\nplan {}", self.replicas, self.strategy, self.history_limit, self.noise, self.plan)?;
+        writeln!(
+            out,
+            "{} replicas, {}, revisionHistoryLimit {}, noise {}%\nplan {}",
+            self.replicas, self.strategy, self.history_limit, self.noise, self.plan
+        )?;
         self.events.iter().try_for_each(|(cue, event)| {
             let from = cue.phase.map_or("later".to_owned(), |phase| format!("into {phase}"));
             match event {

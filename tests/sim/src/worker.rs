@@ -72,8 +72,10 @@ impl Worker {
             Next::Read(queries) => {
                 for query in queries {
                     let answer = store.query(&query);
-                    self.known.extend(answer.iter().map(|object| object["metadata"]["resourceVersion"].text().to_owned()));
-                    seen.answer(query.clone(), answer.iter().map(|object| &**object)).map_err(|error| error.to_string())?;
+                    self.known
+                        .extend(answer.iter().map(|object| object["metadata"]["resourceVersion"].text().to_owned()));
+                    seen.answer(query.clone(), answer.iter().map(|object| &**object))
+                        .map_err(|error| error.to_string())?;
                     self.answers.push((query, answer));
                 }
             }
@@ -114,7 +116,9 @@ fn apply(store: &mut Store, Write { kind, target, change }: &Write) -> Result<Op
     let found = store.get(*kind, &target.name).map(|object| (Meta::read(&object), object));
     match (change, found) {
         (Change::Create(object), _) => store.create(*kind, object.clone(), ROLLGATE).map(Some),
-        (Change::Patch(patch), Some((meta, _))) if meta.has_marks_of(target) => store.patch(*kind, &target.name, patch, ROLLGATE).map(Some),
+        (Change::Patch(patch), Some((meta, _))) if meta.has_marks_of(target) => {
+            store.patch(*kind, &target.name, patch, ROLLGATE).map(Some)
+        }
         (Change::Status(status), Some((meta, object))) if meta.version == target.version => {
             store.set_status(Kind::Revision, &object, status.clone(), ROLLGATE).map(Some)
         }

@@ -90,9 +90,12 @@ impl World<'_> {
             self.happen(event)?;
         }
         self.come_to_rest(false)?;
-        let reasons = |revision: &Value| revision["status"]["timeline"].items().iter().map(|it| it["reason"].text().to_owned()).collect();
+        let reasons = |revision: &Value| {
+            revision["status"]["timeline"].items().iter().map(|it| it["reason"].text().to_owned()).collect()
+        };
         record.timelines = self.store.list(Kind::Revision).iter().map(|revision| reasons(revision)).collect();
-        record.starts = self.templates.iter().filter_map(|template| self.starts.remove(pods::image(template))).collect();
+        record.starts =
+            self.templates.iter().filter_map(|template| self.starts.remove(pods::image(template))).collect();
         self.last_release()?;
         Ok(record)
     }
@@ -104,7 +107,10 @@ impl World<'_> {
         self.come_to_rest(true)?;
         let (latest, deployment) = (self.latest(), self.store.web(Kind::Deployment));
         if latest["status"]["phase"] != "Succeeded" || latest["spec"]["template"] != *self.applied() {
-            return Err(format!("the last release ended as {} {}", latest["status"]["phase"], latest["status"]["message"]));
+            return Err(format!(
+                "the last release ended as {} {}",
+                latest["status"]["phase"], latest["status"]["message"]
+            ));
         }
         let pods = self.store.list(Kind::Pod);
         let is_new = |pod: &Value| pods::is_ready(pod) && pods::image(pod) == pods::image(self.applied());
@@ -126,7 +132,8 @@ impl World<'_> {
                 continue;
             }
             let (status, hold) = (&latest["status"], Hold::read(&deployment));
-            let holds = |name: &str| status["conditions"].items().iter().any(|it| it["type"] == name && it["status"] == "True");
+            let holds =
+                |name: &str| status["conditions"].items().iter().any(|it| it["type"] == name && it["status"] == "True");
             if hold.as_ref().map_or(deployment["spec"]["paused"] == true, |hold| hold.owner_paused) {
                 self.happen(&Event::OwnerPause(false))?;
             } else if self.store.get(Kind::Plan, "careful").is_none() {
@@ -166,7 +173,8 @@ impl World<'_> {
             let applied = self.templates.last().unwrap_or(&Value::Null);
             self.promises.after_tick(&self.store, &self.network, applied, self.worker.is_resting(&self.store))?;
         }
-        self.stillness = (self.store.version, if self.stillness.0 == self.store.version { self.stillness.1 + 1 } else { 0 });
+        self.stillness =
+            (self.store.version, if self.stillness.0 == self.store.version { self.stillness.1 + 1 } else { 0 });
         Ok(())
     }
 
@@ -174,7 +182,12 @@ impl World<'_> {
         let (noise, store, rng) = (self.story.noise, &mut self.store, &mut self.rng);
         if self.stillness.1 == 0 && rng.u8(..100) < noise {
             let kind = rng.choice([Kind::Deployment, Kind::Service, Kind::HttpRoute]).unwrap_or(Kind::Service);
-            drop(store.patch(kind, "web", &json!({"metadata": {"annotations": {"touched": store.tick.to_string()}}}), "other"));
+            drop(store.patch(
+                kind,
+                "web",
+                &json!({"metadata": {"annotations": {"touched": store.tick.to_string()}}}),
+                "other",
+            ));
         }
         store.collect_garbage();
         self.controller.tick(store, noise, rng);
