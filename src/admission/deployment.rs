@@ -16,6 +16,8 @@ use crate::{
 
 const PAUSED: [&str; 2] = ["spec", "paused"];
 const HISTORY_LIMIT: [&str; 2] = ["spec", "revisionHistoryLimit"];
+/// Room for the stable ReplicaSet and an interrupted one. With less, the controller deletes stable once it is empty.
+const LEAST_HISTORY: u64 = 2;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
@@ -49,8 +51,8 @@ fn undo_effects(case: &mut Case<'_>, hold: &Hold) {
     if !hold.released && !hold.owner_paused && !asks_for_pause(case.request.old, case.request.object) {
         case.object.discard(&PAUSED);
     }
-    if hold.keeps_no_history && case.object["spec"]["revisionHistoryLimit"] == 1 {
-        case.object.put(&HISTORY_LIMIT, 0);
+    if let Some(limit) = hold.history_limit.filter(|_| case.object["spec"]["revisionHistoryLimit"] == LEAST_HISTORY) {
+        case.object.put(&HISTORY_LIMIT, limit);
     }
 }
 
@@ -63,10 +65,9 @@ fn asks_for_pause(old: &Value, new: &Value) -> bool {
 
 fn apply(object: &mut Value, mut hold: Hold) {
     hold.owner_paused = object["spec"]["paused"] == true;
-    // With no history, a scale to zero would delete the stable ReplicaSet for good.
-    hold.keeps_no_history = object["spec"]["revisionHistoryLimit"] == 0;
-    if hold.keeps_no_history {
-        object.put(&HISTORY_LIMIT, 1);
+    hold.history_limit = object["spec"]["revisionHistoryLimit"].as_u64().filter(|limit| *limit < LEAST_HISTORY);
+    if hold.history_limit.is_some() {
+        object.put(&HISTORY_LIMIT, LEAST_HISTORY);
     }
     if !hold.released {
         object.put(&PAUSED, true);

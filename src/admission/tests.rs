@@ -53,7 +53,7 @@ fn held() -> Value {
 #[test]
 fn a_hold_pauses_and_its_end_leaves_no_trace() {
     let held = held();
-    assert_eq!((&held["spec"]["paused"], &held["spec"]["revisionHistoryLimit"]), (&json!(true), &json!(1)));
+    assert_eq!((&held["spec"]["paused"], &held["spec"]["revisionHistoryLimit"]), (&json!(true), &json!(2)));
     assert_eq!(Hold::read(&held).unwrap().requested_by, "dev");
     let ended = with(&held, json!({"metadata": {"annotations": null, "labels": {HELD: null}}}));
     assert_eq!(admit(Hook::Deployment, "rollgate", &held, &ended).unwrap(), web("2"));

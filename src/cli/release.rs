@@ -116,10 +116,10 @@ async fn marked(session: &Session, namespace: &str) -> Result<BTreeSet<(String, 
 
 async fn release(session: &Session, target: &Target) -> Result<()> {
     let offline = session.cluster.with_manager(marks::RELEASE_MANAGER);
-    let mut has_said = false;
+    let mut was_offline = false;
     while marked(session, &session.namespace).await?.iter().any(|(_, name)| *name == target.0) {
         let is_served = server_answers(session, target).await?;
-        if !is_served && !std::mem::replace(&mut has_said, true) {
+        if !is_served && !std::mem::replace(&mut was_offline, true) {
             say(format!("{}: the server does not answer, so this command does the work", target.spelled(session)));
         }
         if revert(session, target, is_served).await? && !is_served {
@@ -130,6 +130,24 @@ async fn release(session: &Session, target: &Target) -> Result<()> {
             }
         }
         tokio::time::sleep(LOOK_EVERY).await;
+    }
+    if was_offline { remove_copied_holds(session, target).await } else { Ok(()) }
+}
+
+/// With no webhook to stop it, the Deployment controller copies the hold to a ReplicaSet until it has seen the hold end.
+async fn remove_copied_holds(session: &Session, target: &Target) -> Result<()> {
+    let deployment = loop {
+        match target.find(session).await? {
+            None => return Ok(()),
+            Some(snapshot) if snapshot.deployment.observed => break snapshot.deployment,
+            Some(_) => tokio::time::sleep(LOOK_EVERY).await,
+        }
+    };
+    let sets =
+        session.cluster.query(&session.namespace, &Query::labelled(Kind::ReplicaSet, deployment.selector)).await?;
+    for set in sets["items"].items().iter().filter(|set| set.annotation(marks::HOLD).is_some()) {
+        let place = Place::new(Kind::ReplicaSet, &session.namespace, set["metadata"]["name"].text());
+        session.cluster.merge(place, &json!({"metadata": {"annotations": {marks::HOLD: null}}})).await?;
     }
     Ok(())
 }

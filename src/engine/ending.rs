@@ -81,7 +81,7 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
     if seen.pinned_services().any(|service| service.pinned_hash() != Some(&stable.pod_hash)) {
         return write::ensure_unpinned(seen);
     }
-    let can_carry_all = stable.available >= deployment.availability_floor().max(1);
+    let can_carry_all = stable.surely_available() >= deployment.availability_floor().max(1);
     if is_draining && can_carry_all && run.candidate().is_some_and(|set| set.size > 0) {
         let service = steps::read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name));
         service.map_or(Ok(()), |service| write::ensure_pin(&seen.name, service, &stable.pod_hash))?;

@@ -17,7 +17,7 @@ use crate::{
     },
     workloads::{
         deployment::Deployment,
-        pod::Trouble,
+        pod::{Pod, Trouble},
         replica_set::{self, ReplicaSet},
     },
 };
@@ -40,7 +40,7 @@ pub(super) fn stable_template<'a>(seen: &'a Observed, hold: &Hold) -> Option<&'a
 }
 
 /// Makes sure that stable has a ReplicaSet, and that a scale-up from zero would start no other.
-pub(super) fn guard(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow {
+pub(super) fn guard(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow {
     let seen = pass.seen;
     let stable = seen.stable();
     let is_other = |set: &&ReplicaSet| stable.is_none_or(|stable| stable.meta.uid != set.meta.uid);
@@ -54,10 +54,19 @@ pub(super) fn guard(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold) -> Fl
             return write::hold(deployment, Some(&Hold { stable: live.hash.clone(), ..hold.clone() }));
         }
     }
-    match seen.owned().filter(is_other).filter(would_start).find(|set| !set.is_active()) {
-        Some(set) => write::delete(Kind::ReplicaSet, &set.meta),
-        None => Ok(()),
+    for set in seen.owned().filter(is_other).filter(would_start).filter(|set| !set.is_active()) {
+        // Recreate waits only for the terminating pods of ReplicaSets that still exist.
+        if !deployment.recreates || pods_of(pass, set)?.iter().all(|pod| pod.ended) {
+            return write::delete(Kind::ReplicaSet, &set.meta);
+        }
+        write::ensure_size(&seen.name, set, 0)?;
     }
+    Ok(())
+}
+
+fn pods_of<'a>(pass: &mut Pass<'a>, set: &ReplicaSet) -> Flow<Vec<&'a Pod>> {
+    pass.follow(Query::labelled(Kind::Pod, Selector::label(POD_HASH, &set.pod_hash)))?;
+    Ok(pass.seen.pods.values().filter(|pod| set.meta.controls(&pod.meta)).collect())
 }
 
 fn recreate(deployment: &Deployment, template: &Value) -> Flow {
@@ -84,11 +93,14 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
         return Ok(Settling::Rolling);
     }
     if others.is_empty() {
-        seen.owned().try_for_each(write::ensure_unsized)?;
+        let is_kept_empty = |set: &&ReplicaSet| set.hash == deployment.hash || set.is_newer_than(stable);
+        write::ensure_unsized(stable)?;
+        seen.owned().filter(|set| !is_kept_empty(set)).try_for_each(write::ensure_unsized)?;
         return Ok(Settling::Done);
     }
     write::ensure_size(name, stable, deployment.replicas)?;
-    let mut missing = deployment.availability_floor().max(deployment.replicas.min(1)).saturating_sub(stable.available);
+    let mut missing =
+        deployment.availability_floor().max(deployment.replicas.min(1)).saturating_sub(stable.surely_available());
     for set in &others {
         let kept = missing.min(set.available);
         write::ensure_size(name, set, kept)?;
@@ -124,14 +136,12 @@ pub(super) fn trouble(pass: &mut Pass<'_>, set: &ReplicaSet) -> Flow<Option<Trou
     if set.available >= set.size {
         return Ok(None);
     }
-    let (seen, now) = (pass.seen, pass.now);
-    pass.follow(Query::labelled(Kind::Pod, Selector::label(POD_HASH, &set.pod_hash)))?;
-    let pods = || seen.pods.values().filter(|pod| set.meta.controls(&pod.meta));
-    let slowest = pods().filter_map(|pod| Some((pod.mount_check_at()?, &pod.meta.uid))).min();
+    let (pods, now) = (pods_of(pass, set)?, pass.now);
+    let slowest = pods.iter().filter_map(|pod| Some((pod.mount_check_at()?, &pod.meta.uid))).min();
     if let Some((_, uid)) = slowest.filter(|(at, _)| pass.is_due(*at)) {
         pass.follow(Query::with_field(Kind::Event, "involvedObject.uid", uid))?;
     }
-    let worst = pods().filter_map(|pod| pod.trouble.clone()).min_by_key(|it| (it.fatal_at.is_none(), it.fatal_at));
+    let worst = pods.iter().filter_map(|pod| pod.trouble.clone()).min_by_key(|it| (it.fatal_at.is_none(), it.fatal_at));
     if let Some(fatal_at) = worst.as_ref().and_then(|it| it.fatal_at).filter(|at| *at > now) {
         pass.is_due(fatal_at);
     }

@@ -25,9 +25,9 @@ pub struct Hold {
     /// The user's own `spec.paused`.
     #[serde(skip_serializing_if = "is_false")]
     pub owner_paused: bool,
-    /// The user's own `revisionHistoryLimit` is 0.
-    #[serde(skip_serializing_if = "is_false")]
-    pub keeps_no_history: bool,
+    /// The user's own `revisionHistoryLimit`, if the hold has raised it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_limit: Option<u64>,
     /// The stored template may run. Only the worker sets this, and a new template clears it.
     #[serde(skip_serializing_if = "is_false")]
     pub released: bool,

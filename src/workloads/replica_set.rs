@@ -58,6 +58,11 @@ impl ReplicaSet {
         self.size > 0 || self.pods > 0 || !self.observed
     }
 
+    /// Just after a resize, the status may still count pods that an earlier resize stopped.
+    pub fn surely_available(&self) -> u32 {
+        if self.observed { self.available } else { 0 }
+    }
+
     pub fn is_marked(&self) -> bool {
         !self.meta.marks.is_empty() || self.meta.labels.contains_key(marks::MANAGED)
     }

@@ -27,6 +27,7 @@ fn install(lab: &Lab, tag: &str) {
     let values = format!("--set image.repository=rollgate --set image.tag={tag} --wait --timeout 90s");
     lab.helm(&format!("upgrade --install rollgate charts/rollgate -n {NAMESPACE} --create-namespace {values}")).ok();
     lab.server.await_admission();
+    lab.server.await_api();
     until("the roles", || lab.kubectl("dev", "get httproutes,rolloutrevisions").run().code == 0);
 }
 
@@ -95,6 +96,7 @@ fn a_rollout_outlives_its_leader_and_both_replicas(scene: Scene<'_>) {
 
     lab.kubectl("admin", &format!("-n {NAMESPACE} scale deploy/rollgate --replicas 2")).ok();
     lab.server.await_admission();
+    lab.server.await_api();
     finish(&scene, 1);
     load.assert_flawless();
     scene.kubectl("admin", "delete deployments --all").ok();

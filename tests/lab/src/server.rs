@@ -147,6 +147,10 @@ impl Server {
         });
     }
 
+    pub fn await_api(&self) {
+        until("the API's Service", || wire::connect(&self.service_address("api")).is_ok());
+    }
+
     pub fn health(&self, replica: u8, path: &str) -> std::io::Result<Reply> {
         wire::exchange(wire::connect(&address(replica, 8080))?, &wire::request(&format!("GET {path}"), "", ""))
     }

@@ -134,6 +134,7 @@ impl World<'_> {
             }
             Event::EditPlan(spec) => self.set_plan(spec),
             Event::DeletePlan => self.store.delete(Kind::Plan, "careful"),
+            Event::Outage(_) if self.store.webhook_is_down => {}
             Event::Outage(ticks) if self.worker.is_resting(&self.store) => {
                 self.outage_until = self.store.tick + ticks;
                 self.store.webhook_is_down = true;
