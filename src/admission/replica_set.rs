@@ -23,7 +23,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         return Err(Refusal::Forbidden(remedy.into()).into());
     }
     if let Some(size) = case.object.mark(SIZE).or_else(|| keep_empty(case)) {
-        case.object.put(&["spec", "replicas"], size.replicas);
+        let asked = if size.or_more { case.object["spec"]["replicas"].count() } else { 0 };
+        case.object.put(&["spec", "replicas"], size.replicas.max(asked));
         case.object.set_label(MANAGED, Some("true"));
         case.object.set_label(WORKLOAD, Some(&names::workload_id(&size.workload)));
         case.object.set_annotation(SIZE, Some(&to_text(&size)));
@@ -40,5 +41,5 @@ fn keep_empty(case: &Case<'_>) -> Option<Size> {
     (!request.own
         && request.old["spec"]["replicas"] == 0
         && template_hash(&request.old["spec"]["template"]) == hold.pending)
-        .then(|| Size { workload: owner["name"].text().to_owned(), replicas: 0 })
+        .then(|| Size { workload: owner["name"].text().to_owned(), replicas: 0, or_more: false })
 }

@@ -30,7 +30,7 @@ pub(super) fn advance(pass: &mut Pass<'_>) -> Flow {
     };
     if hold.released && deployment.hash != hold.stable {
         // The revision was removed in mid-promotion. The roll was approved, so it may finish.
-        promote::hand_over(pass, deployment)?;
+        promote::hand_over(seen, deployment, None)?;
         return if promote::is_rolled_out(seen, deployment) { write::hold(deployment, None) } else { Ok(()) };
     }
     if deployment.hash == hold.stable {

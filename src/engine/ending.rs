@@ -47,6 +47,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
 /// Makes this revision's template the stable one.
 fn accept(run: &Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
     let hash = &run.revision.spec.hash;
+    run.canary().filter(|set| set.floor.is_some()).map_or(Ok(()), write::ensure_unsized)?;
     if hold.released && deployment.hash == *hash {
         return write::hold(deployment, None);
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Change, Flow, Observed, Pass, Stop, run::Run, settle, weights, write};
+use super::{Change, Flow, Observed, Stop, run::Run, settle, weights, write};
 use crate::{
     model::{hold::Hold, kind::Kind, status::Phase},
     workloads::{deployment::Deployment, replica_set::ReplicaSet},
@@ -24,7 +24,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
             Some(&Hold { released: true, pending: deployment.hash.clone(), ..hold.clone() }),
         );
     }
-    hand_over(run.pass, deployment)?;
+    hand_over(seen, deployment, floor(run, deployment))?;
     if !is_rolled_out(seen, deployment) {
         let message = "Replacing the stable pods";
         let Some(candidate) = seen.owned_with(&deployment.hash) else { return run.wait_for(0, message.into()) };
@@ -98,9 +98,24 @@ pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &Rep
     Ok(())
 }
 
+/// The ReplicaSet that the controller must not empty yet, and its least size.
+fn floor<'a>(run: &Run<'_, 'a>, deployment: &Deployment) -> Option<(&'a ReplicaSet, u32)> {
+    let (set, least) = match run.candidate().filter(|set| set.available > 0) {
+        // After a revert it would go at once, before its weight is 0.
+        Some(canary) if weights::set_weight(run.seen) > 0 => (canary, run.plan.size_at(run.status.step.unwrap_or(0), deployment.replicas)),
+        // A scale-down is shared out by size, and can leave only the pods that do not work.
+        None if !deployment.recreates => (run.seen.stable()?, deployment.availability_floor()),
+        _ => return None,
+    };
+    Some((set, least.min(set.size)))
+}
+
 /// Lifts the size intents, once the controller knows that the Deployment is no longer paused.
-pub(super) fn hand_over(pass: &Pass<'_>, deployment: &Deployment) -> Flow {
-    if deployment.observed { pass.seen.owned().try_for_each(write::ensure_unsized) } else { Ok(()) }
+pub(super) fn hand_over(seen: &Observed, deployment: &Deployment, floor: Option<(&ReplicaSet, u32)>) -> Flow {
+    seen.owned().filter(|_| deployment.observed).try_for_each(|set| match floor {
+        Some((kept, least)) if kept.meta.uid == set.meta.uid => write::ensure_floor(&seen.name, set, least),
+        _ => write::ensure_unsized(set),
+    })
 }
 
 pub(super) fn is_rolled_out(seen: &Observed, deployment: &Deployment) -> bool {

@@ -66,7 +66,7 @@ pub(super) fn hold<T>(deployment: &Deployment, hold: Option<&Hold>) -> Flow<T> {
 }
 
 pub(super) fn size_intent(workload: &str, replicas: u32) -> Value {
-    intent(workload, marks::SIZE, Some(to_text(&Size { workload: workload.to_owned(), replicas })))
+    intent(workload, marks::SIZE, Some(to_text(&Size { workload: workload.to_owned(), replicas, or_more: false })))
 }
 
 pub(super) fn ensure_size(workload: &str, set: &ReplicaSet, replicas: u32) -> Flow {
@@ -76,6 +76,14 @@ pub(super) fn ensure_size(workload: &str, set: &ReplicaSet, replicas: u32) -> Fl
     // The ReplicaSet hook fails open, so the size is written as well as intended.
     let patch = json!({"metadata": size_intent(workload, replicas), "spec": {"replicas": replicas}});
     send(Kind::ReplicaSet, &set.meta, Change::Patch(patch))
+}
+
+pub(super) fn ensure_floor(workload: &str, set: &ReplicaSet, replicas: u32) -> Flow {
+    if set.floor == Some(replicas) {
+        return Ok(());
+    }
+    let floor = to_text(&Size { workload: workload.to_owned(), replicas, or_more: true });
+    send(Kind::ReplicaSet, &set.meta, Change::Patch(json!({"metadata": intent(workload, marks::SIZE, Some(floor))})))
 }
 
 pub(super) fn ensure_unsized(set: &ReplicaSet) -> Flow {

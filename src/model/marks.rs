@@ -81,9 +81,13 @@ pub struct Pin {
 
 /// Fixes a ReplicaSet's size, whatever the Deployment controller asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Size {
     pub workload: String,
     pub replicas: u32,
+    /// The controller may ask for more.
+    #[serde(default, skip_serializing_if = "super::hold::is_false")]
+    pub or_more: bool,
 }
 
 /// Sends a share of a Service's traffic on a route to its canary.

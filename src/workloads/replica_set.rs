@@ -20,7 +20,10 @@ pub struct ReplicaSet {
     pub pod_hash: String,
     /// `spec.replicas`.
     pub size: u32,
+    /// The exact size that Rollgate intends.
     pub intent: Option<u32>,
+    /// The least size that Rollgate intends.
+    pub floor: Option<u32>,
     /// Pods that exist and are not terminating.
     pub pods: u32,
     pub available: u32,
@@ -38,12 +41,15 @@ impl ReplicaSet {
         let failure =
             status["conditions"].items().iter().find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True");
         let size = spec["replicas"].count();
+        let intended =
+            |or_more| object.mark::<Size>(marks::SIZE).filter(|it| it.or_more == or_more).map(|it| it.replicas);
         Self {
             template: spec["template"].clone(),
             hash: template_hash(&spec["template"]),
             pod_hash: spec["template"].label(POD_HASH).unwrap_or_default().to_owned(),
             size,
-            intent: object.mark(marks::SIZE).map(|size: Size| size.replicas),
+            intent: intended(false),
+            floor: intended(true),
             pods: status["replicas"].count(),
             // Pods beyond the size are about to go.
             available: status["availableReplicas"].count().min(size),

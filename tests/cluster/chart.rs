@@ -2,7 +2,7 @@
 
 use rollgate_lab::{project, scene::Scene};
 
-crate::tests!(Namespace: the_crds_are_those_of_the_binary, every_option_renders_the_same_twice, wrong_values_are_refused);
+crate::tests!(Namespace: the_crds_are_those_of_the_binary, every_option_renders_the_same_twice, wrong_values_are_refused, the_example_plans_are_accepted);
 
 fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
     let committed = std::fs::read_to_string(project().join("charts/rollgate/files/crds.yaml")).unwrap();
@@ -32,4 +32,13 @@ fn wrong_values_are_refused(scene: Scene<'_>) {
     render("replicas=3").refused("replicas");
     render("log.format=xml").refused("format");
     render("watchNamespaces={own}").refused("cannot gate its own namespace");
+}
+
+fn the_example_plans_are_accepted(scene: Scene<'_>) {
+    scene.kubectl("admin", "apply --dry-run=server -f examples/plans.yaml").ok().says("four-eyes");
+    for page in ["README.md", "docs/plans.md"] {
+        let page = std::fs::read_to_string(project().join(page)).unwrap();
+        let plan = page.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
+        scene.kubectl("admin", "apply --dry-run=server -f -").input(&plan).ok().says("rolloutplan");
+    }
 }

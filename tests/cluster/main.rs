@@ -8,6 +8,7 @@ mod commands;
 mod failures;
 mod holding;
 mod interruptions;
+mod model;
 mod real_node;
 mod records;
 mod rollout;
@@ -63,6 +64,7 @@ const MODULES: &[&[Test]] = &[
     failures::TESTS,
     traffic::TESTS,
     records::TESTS,
+    model::TESTS,
     chart::TESTS,
     availability::TESTS,
     certificates::TESTS,
@@ -146,11 +148,11 @@ fn main() -> Result<ExitCode> {
         std::process::exit((!passed).into());
     }
     if is_chosen(Needs::Namespace) || is_chosen(Needs::Cluster) {
-        passed &= sandbox::enter(Nodes::Simulated, |_| {})?;
+        passed &= sandbox::enter(Nodes::Simulated, |_| Ok(()))?;
     }
     match sandbox::real_node_obstacle() {
         _ if !is_chosen(Needs::RealNode) => {}
-        None => passed &= sandbox::enter(Nodes::Real, |_| {})?,
+        None => passed &= sandbox::enter(Nodes::Real, |_| Ok(()))?,
         Some(obstacle) => {
             println!("\nskipped the tests on a real node: {obstacle}");
             passed &= std::env::var_os("ROLLGATE_LAB_REQUIRE_NODE").is_none();

@@ -85,8 +85,8 @@ pub fn real_node_obstacle() -> Option<String> {
 
 /// Runs this program, with the same arguments, inside a new sandbox. Returns whether it succeeded.
 ///
-/// `meanwhile` gets the sandbox's directory, which is kept after a failure.
-pub fn enter(nodes: Nodes, meanwhile: impl FnOnce(&Path)) -> Result<bool> {
+/// `prepare` gets the sandbox's directory, which is kept after a failure.
+pub fn enter(nodes: Nodes, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<bool> {
     ensure!(
         cfg!(target_os = "linux"),
         "the lab needs Linux namespaces; run it in a Linux virtual machine, or in WSL 2"
@@ -109,6 +109,7 @@ pub fn enter(nodes: Nodes, meanwhile: impl FnOnce(&Path)) -> Result<bool> {
     let programs = programs::install()?;
     let directory = env::temp_dir().join(format!("rollgate-lab-{:08x}", fastrand::u32(..)));
     fs::DirBuilder::new().mode(0o700).create(&directory)?;
+    prepare(&directory)?;
     let mut command = Command::new("unshare");
     command.args(user).args(flags).arg(env::current_exe()?).args(env::args_os().skip(1)).stdin(Stdio::piped());
     command
@@ -120,7 +121,6 @@ pub fn enter(nodes: Nodes, meanwhile: impl FnOnce(&Path)) -> Result<bool> {
     }
     let mut child = command.spawn()?;
     let _lifeline = child.stdin.take();
-    meanwhile(&directory);
     let succeeded = child.wait()?.success();
     if succeeded {
         fs::remove_dir_all(&directory)?;

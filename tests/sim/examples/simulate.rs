@@ -1,28 +1,30 @@
-//! `cargo simulate [COUNT]` plays that many seeds. `cargo simulate --seed N` prints every write of one, shrunken.
+//! `cargo simulate [[FIRST..]END]` plays a range of seeds. `cargo simulate --seed N` prints every write of one, shrunken.
 
 use std::{process::ExitCode, time::Instant};
 
-use rollgate_sim::{play, shrink, story::Story, survey};
+use rollgate_sim::{Verdict, play, shrink, story::Story, survey};
+
+fn number(text: &str) -> Verdict<u64> {
+    text.parse().map_err(|_| "usage: cargo simulate [[FIRST..]END | --seed N]".into())
+}
+
+fn run(arguments: &[String]) -> Verdict<String> {
+    if let [flag, seed] = arguments
+        && flag == "--seed"
+    {
+        let story = Story::generate(number(seed)?);
+        let story = if play(&story, false).is_err() { shrink(story) } else { story };
+        println!("{story}");
+        return play(&story, true).map(|_| format!("seed {seed} passed"));
+    }
+    let (range, began) = (if arguments.is_empty() { "100000".into() } else { arguments.join(" ") }, Instant::now());
+    let (first, end) = range.split_once("..").unwrap_or(("0", &range));
+    let pairs = survey(number(first)?..number(end)?)?.len();
+    Ok(format!("seeds {first}..{end} passed in {:.0?}, with {pairs} pairs of event and phase", began.elapsed()))
+}
 
 fn main() -> ExitCode {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let began = Instant::now();
-    let count = |count: u64| {
-        survey(0..count).map(|met| {
-            format!("{count} seeds passed in {:.0?}, with {} pairs of event and phase", began.elapsed(), met.len())
-        })
-    };
-    let result = match (arguments.as_slice(), arguments.last().map(|number| number.parse())) {
-        ([], _) => count(100_000),
-        ([_], Some(Ok(number))) => count(number),
-        ([flag, _], Some(Ok(seed))) if flag == "--seed" => {
-            let story = Story::generate(seed);
-            let story = if play(&story, false).is_err() { shrink(story) } else { story };
-            println!("{story}");
-            play(&story, true).map(|_| format!("seed {seed} passed"))
-        }
-        _ => Err("usage: cargo simulate [COUNT | --seed N]".into()),
-    };
+    let result = run(&std::env::args().skip(1).collect::<Vec<_>>());
     let (Ok(text) | Err(text)) = &result;
     println!("{text}");
     ExitCode::from(u8::from(result.is_err()))

@@ -80,7 +80,7 @@ impl World<'_> {
         if self.store.update(Kind::Deployment, deployment, DEV).is_ok() && template != *self.applied() {
             self.templates.push(template);
         }
-        if replicas.is_some_and(|replicas| replicas == 0 || before == 0) {
+        if replicas == Some(0) {
             self.promises.disturb();
         }
     }

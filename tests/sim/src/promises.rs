@@ -168,6 +168,9 @@ impl Promises {
             .into_iter()
             .filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
         require(running.count() <= 1, || "two revisions run at once".into())?;
+        if deployment["spec"]["replicas"] == 0 {
+            self.disturb();
+        }
         let pods = store.list(Kind::Pod);
         if deployment["spec"]["strategy"]["type"] == "Recreate" {
             let owners: BTreeSet<String> = pods.iter().map(|pod| owner(pod).to_string()).collect();
