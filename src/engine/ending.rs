@@ -1,7 +1,9 @@
 //! Clean-up once the outcome is decided. The final phase is written last.
 
+use serde_json::{Map, Value, json};
+
 use super::{
-    Flow, Stop, between, promote,
+    Change, Flow, Stop, between, promote,
     run::Run,
     settle::{self, Settling},
     steps, weights, write,
@@ -11,10 +13,11 @@ use crate::{
         hold::{Hold, Rejection},
         json::one_line,
         kind::Kind,
+        marks,
         span::Span,
         status::{Outcome, Phase},
     },
-    workloads::deployment::Deployment,
+    workloads::{deployment::Deployment, replica_set::ReplicaSet},
 };
 
 /// A gateway that never answers must not keep a rollback from ending.
@@ -76,6 +79,10 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
             Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }),
         );
     }
+    if promoted.is_some() && !deployment.observed {
+        // A controller that has not seen the pause would replace a ReplicaSet that it loses.
+        return run.wait_for(0, outcome.message.clone());
+    }
     settle::guard(run.pass, deployment, hold)?;
     let name = run.status.traffic.as_ref().and_then(|traffic| traffic.service.clone());
     let (Some(name), Some(stable)) = (name, seen.stable()) else { return write::ensure_unpinned(seen) };
@@ -83,11 +90,29 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
         return write::ensure_unpinned(seen);
     }
     let can_carry_all = stable.surely_available() >= deployment.availability_floor().max(1);
-    if is_draining && can_carry_all && run.candidate().is_some_and(|set| set.size > 0) {
+    let Some(candidate) = run.candidate().filter(|set| set.size > 0 && set.hash != hold.stable) else { return Ok(()) };
+    if is_draining && can_carry_all && seen.is_owned(candidate) {
+        return disown(run, candidate);
+    }
+    if seen.owned().any(|set| set.meta.uid != stable.meta.uid && set.size > 0) {
+        return Ok(());
+    }
+    write::ensure_unsized(stable)?;
+    if is_draining && can_carry_all {
         let service = steps::read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name));
         service.map_or(Ok(()), |service| write::ensure_pin(&seen.name, service, &stable.pod_hash))?;
     }
     Ok(())
+}
+
+/// Makes a promoted ReplicaSet a canary again, before the Service is pinned.
+///
+/// While the Deployment has it, only size intents keep stable from being emptied, and those lapse while Rollgate is down.
+fn disown(run: &Run<'_, '_>, set: &ReplicaSet) -> Flow {
+    let labels = set.meta.labels.keys().filter(|key| !marks::is_mark(key)).map(|key| (key.clone(), Value::Null));
+    let owner = run.revision.meta.as_controller(Kind::Revision);
+    let metadata = json!({"labels": labels.collect::<Map<_, _>>(), "ownerReferences": [owner]});
+    write::send(Kind::ReplicaSet, &set.meta, Change::Patch(json!({"metadata": metadata})))
 }
 
 /// Waits until the routers have taken traffic off the canary, and then for `drain`.

@@ -102,7 +102,9 @@ pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &Rep
 fn floor<'a>(run: &Run<'_, 'a>, deployment: &Deployment) -> Option<(&'a ReplicaSet, u32)> {
     let (set, least) = match run.candidate().filter(|set| set.available > 0) {
         // After a revert it would go at once, before its weight is 0.
-        Some(canary) if weights::set_weight(run.seen) > 0 => (canary, run.plan.size_at(run.status.step.unwrap_or(0), deployment.replicas)),
+        Some(canary) if weights::set_weight(run.seen) > 0 => {
+            (canary, run.plan.size_at(run.status.step.unwrap_or(0), deployment.replicas))
+        }
         // A scale-down is shared out by size, and can leave only the pods that do not work.
         None if !deployment.recreates => (run.seen.stable()?, deployment.availability_floor()),
         _ => return None,

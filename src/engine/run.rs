@@ -163,10 +163,12 @@ impl<'a> Run<'_, 'a> {
         names::canary_pod_hash(&self.revision.meta.uid)
     }
 
-    /// The ReplicaSet that Rollgate made for this revision, adopted or not.
+    /// The ReplicaSet that Rollgate made for this revision, adopted or not, or that it took back from the Deployment.
     pub fn canary(&self) -> Option<&'a ReplicaSet> {
         let name = names::replica_set(&self.seen.name, &self.canary_hash());
-        self.seen.replica_sets.get(&name).filter(|set| !set.meta.deleting && set.hash == self.revision.spec.hash)
+        let mut sets =
+            self.seen.replica_sets.values().filter(|set| !set.meta.deleting && set.hash == self.revision.spec.hash);
+        sets.find(|set| set.meta.name == name || self.revision.meta.controls(&set.meta))
     }
 
     /// The ReplicaSet that runs this revision's template, whoever made it.
