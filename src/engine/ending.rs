@@ -73,14 +73,14 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
     if rejects && hold.rejected.as_ref().is_none_or(|rejection| rejection.revision != spec.number) {
         let rejected = Some(Rejection { revision: spec.number, message: one_line(&outcome.message, 300) });
         // `fell_back` keeps a rejected template from becoming stable through the pods that it still has.
-        let fell_back = hold.fell_back || promoted.is_some();
+        let fell_back = hold.fell_back || hold.released || promoted.is_some();
         return write::hold(
             deployment,
             Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }),
         );
     }
-    if promoted.is_some() && !deployment.observed {
-        // A controller that has not seen the pause would replace a ReplicaSet that it loses.
+    if !deployment.observed {
+        // A controller that has not seen the pause may still make a ReplicaSet, or replace one that it loses.
         return run.wait_for(0, outcome.message.clone());
     }
     settle::guard(run.pass, deployment, hold)?;

@@ -89,9 +89,10 @@ pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &Rep
     let size = if is_going { kept(candidate) } else { kept(candidate).max(share) };
     write::ensure_size(&seen.name, candidate, size)?;
     for set in seen.owned().filter(|set| set.meta.uid != candidate.meta.uid) {
-        if seen.stable().is_some_and(|stable| stable.meta.uid == set.meta.uid) && !deployment.recreates {
+        let is_stable = seen.stable().is_some_and(|stable| stable.meta.uid == set.meta.uid);
+        if is_stable && !deployment.recreates {
             write::ensure_size(&seen.name, set, kept(set).max(replicas - size).max(least_stable))?;
-        } else if set.size > 0 {
+        } else if is_stable || set.size > 0 {
             write::ensure_size(&seen.name, set, kept(set))?;
         }
     }

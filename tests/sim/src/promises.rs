@@ -168,7 +168,9 @@ impl Promises {
             .into_iter()
             .filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
         require(running.count() <= 1, || "two revisions run at once".into())?;
-        if deployment["spec"]["replicas"] == 0 {
+        // A workload that is changed before its controller has first seen it has no stable pods to protect.
+        let has_run = store.list(Kind::ReplicaSet).iter().any(|set| *owner(set) == deployment["metadata"]["uid"]);
+        if deployment["spec"]["replicas"] == 0 || !has_run {
             self.disturb();
         }
         let pods = store.list(Kind::Pod);
