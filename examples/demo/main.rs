@@ -96,18 +96,18 @@ fn decide(scene: &Scene<'_>, number: u32, action: &str, reason: &str) {
 
 /// Prints a line whenever the status or the measured split changes, until `is_there`.
 fn watch(scene: &Scene<'_>, number: u32, is_there: impl Fn(&Value, &Tally) -> bool) -> Result<()> {
-    let (began, mut last) = (Instant::now(), String::new());
+    let (began, mut shown) = (Instant::now(), (String::new(), 0));
     loop {
-        ensure!(began.elapsed() < PATIENCE, "the demo is stuck at: {last}");
-        let (status, tally) = (scene.status(number), load::sample(&scene.host(), 100));
+        ensure!(began.elapsed() < PATIENCE, "the demo is stuck at: {}", shown.0);
+        let (tally, status) = (load::sample(&scene.host(), 100), scene.status(number));
         ensure!(tally.failures.is_empty(), "requests failed: {:?}", tally.failures);
-        let split: Vec<String> =
-            tally.versions.keys().map(|version| format!("{version} {:>3}%", tally.share(version))).collect();
         let (phase, weight, message) = (text(&status["phase"]), status["weight"].to_string(), text(&status["message"]));
-        let line = format!("  {phase:<12} weight {weight:>3}%   measured {:<17} {message}", split.join("  "));
-        if !status.is_null() && line != last {
-            println!("{line}");
-            last = line;
+        let share = tally.share(&format!("v{}", number + 1));
+        if !status.is_null() && (message != shown.0 || share.abs_diff(shown.1) > 8) {
+            let split: Vec<String> =
+                tally.versions.keys().map(|version| format!("{version} {:>3}%", tally.share(version))).collect();
+            println!("  {phase:<12} weight {weight:>3}%   measured {:<17} {message}", split.join("  "));
+            shown = (message.to_owned(), share);
         }
         if is_there(&status, &tally) {
             return Ok(());
