@@ -64,7 +64,7 @@ enum Command {
     /// Put back the stable template, or that of a kept revision
     Undo(undo::Arguments),
     /// List a workload's revisions, with who requested and who decided
-    History(history::Arguments),
+    History(status::Arguments),
     /// Wait until the template that is stored now is fully rolled out
     Wait(wait::Arguments),
     /// Return workloads to stable and remove every mark, even if the server is gone

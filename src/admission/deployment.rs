@@ -57,9 +57,12 @@ fn undo_effects(case: &mut Case<'_>, hold: &Hold) {
 }
 
 /// The field is true already, so only an apply leaves a sign that its owner now wants it so.
+/// An apply that brings our label with it is a copy of the held object, and its `paused` is ours.
 fn asks_for_pause(old: &Value, new: &Value) -> bool {
-    let applied = |object: &Value| object.mark::<Value>(LAST_APPLIED).is_some_and(|it| it["spec"]["paused"] == true);
-    let owned = |object: &Value| ownership::has_owner(object, "paused");
+    let applied = |object: &Value| {
+        object.mark::<Value>(LAST_APPLIED).is_some_and(|it| it["spec"]["paused"] == true && it.label(HELD).is_none())
+    };
+    let owned = |object: &Value| ownership::has_owner_without_label(object, "paused", HELD);
     old["spec"]["paused"] == true && ((applied(new) && !applied(old)) || (owned(new) && !owned(old)))
 }
 

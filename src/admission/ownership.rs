@@ -20,8 +20,12 @@ fn store(object: &mut Value, entries: Vec<Value>) {
     }
 }
 
-pub(super) fn has_owner(object: &Value, spec_field: &str) -> bool {
-    entries(object).iter().any(|entry| entry["fieldsV1"]["f:spec"].get(format!("f:{spec_field}")).is_some())
+/// Whether some manager owns a field of the spec, and not the label as well.
+pub(super) fn has_owner_without_label(object: &Value, spec_field: &str, label: &str) -> bool {
+    entries(object).iter().map(|entry| &entry["fieldsV1"]).any(|fields| {
+        fields["f:spec"].get(format!("f:{spec_field}")).is_some()
+            && fields["f:metadata"]["f:labels"].get(format!("f:{label}")).is_none()
+    })
 }
 
 /// Nobody owns a mark. An entry that named one would outlive it.

@@ -3,17 +3,11 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Session, say, status::Output, target::Target};
+use super::{
+    Session, say,
+    status::{Arguments, Output},
+};
 use crate::{model::json::one_line, workloads::deployment::images};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The workload, as in deploy/web
-    target: Target,
-    /// With json: the revisions, whole
-    #[arg(short, long, default_value = "text")]
-    output: Output,
-}
 
 pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {
     let snapshot = target.read(session).await?;

@@ -30,10 +30,10 @@ pub enum Output {
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The workload, as in deploy/web
-    target: Target,
-    /// With json: the hold and the newest revision
+    pub target: Target,
+    /// With json, revisions are printed whole
     #[arg(short, long, default_value = "text")]
-    output: Output,
+    pub output: Output,
 }
 
 pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {

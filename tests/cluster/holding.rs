@@ -76,7 +76,10 @@ fn reapplying_mid_rollout_changes_nothing(scene: Scene<'_>) {
         let mut copy = scene.get(object);
         copy["metadata"]["resourceVersion"] = Value::Null;
         copy["metadata"]["labels"]["team"] = "shop".into();
-        scene.kubectl("dev", "replace -f -").input(&copy).ok();
+        copy["metadata"]["managedFields"] = Value::Null;
+        for way in ["replace", "apply", "apply --server-side --field-manager backup"] {
+            scene.kubectl("dev", &format!("{way} -f -")).input(&copy).ok();
+        }
     }
     assert_eq!((specs(&scene), &scene.get("httproutes/web")["metadata"]["generation"]), (before, &generation));
     let edit = r#"patch httproute web --type json -p [{"op":"replace","path":"/spec/rules/0/backendRefs/1/weight","value":99}]"#;

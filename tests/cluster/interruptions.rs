@@ -15,6 +15,7 @@ crate::tests!(Namespace:
     a_pause_comes_before_a_new_template,
     a_pause_freezes_a_promotion,
     the_owners_pause_lasts_until_they_resume,
+    the_owner_can_pause_by_applying,
     an_edited_plan_keeps_its_gates,
     a_deleted_plan_lets_the_run_finish,
     a_restart_and_a_return_skip_the_steps,
@@ -151,6 +152,17 @@ fn the_owners_pause_lasts_until_they_resume(scene: Scene<'_>) {
     scene.assert_no_trace();
 }
 
+fn the_owner_can_pause_by_applying(scene: Scene<'_>) {
+    let mut scene = halfway(scene);
+    for way in ["apply", "apply --server-side --force-conflicts"] {
+        for (paused, message) in [(json!(true), "owner paused it"), (Value::Null, "Waiting for confirm-promotion")] {
+            scene.deployment["spec"]["paused"] = paused;
+            scene.kubectl("dev", &format!("{way} -f -")).input(&scene.deployment).ok();
+            scene.await_message(1, message);
+        }
+    }
+}
+
 fn an_edited_plan_keeps_its_gates(scene: Scene<'_>) {
     let mut scene = scene.start(&gated(json!([{"weight": 50, "duration": "1h"}, {"weight": 75, "gate": {}}])));
     scene.release("v2");
@@ -223,6 +235,7 @@ fn a_deleted_workload_frees_its_service(scene: Scene<'_>) {
     until("the marks to go", || {
         scene.list("services").len() == 1 && scene.get("services/web")["metadata"]["labels"].is_null()
     });
+    until("the garbage collector", || scene.list("replicasets").is_empty());
     until("the route to be free", || scene.get("httproutes/web")["metadata"]["labels"].is_null());
     scene.assert_no_trace();
 }

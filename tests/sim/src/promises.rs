@@ -175,6 +175,13 @@ impl Promises {
         }
         let pods = store.list(Kind::Pod);
         if deployment["spec"]["strategy"]["type"] == "Recreate" {
+            // Size intents lapse while the webhook is down, so stable may start while the other pods are still stopping.
+            if store.webhook_is_down
+                && hold.is_some_and(|hold| !hold.released)
+                && pods.iter().any(|pod| is_terminating(pod))
+            {
+                self.disturb();
+            }
             let owners: BTreeSet<String> = pods.iter().map(|pod| owner(pod).to_string()).collect();
             return require(owners.len() <= 1 || self.is_disturbed, || {
                 "two versions of a Recreate Deployment run side by side".into()
