@@ -88,9 +88,12 @@ spec:
                     description: >-
                       Must be passed after the last step, before the stable pods are replaced. Write
                       {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -109,9 +112,12 @@ spec:
                     type: object
                   confirmRollout:
                     description: Must be passed before any new pod starts. Write {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -160,9 +166,12 @@ spec:
                       type: string
                     gate:
                       description: Wait for confirm-step after the duration. Write {} for one approval.
+                      nullable: true
                       properties:
                         allowSelfApproval:
-                          description: Whether the person who applied the change may approve it. Default true.
+                          description: >-
+                            Whether those who changed the template since it was last stable may approve it.
+                            Default true.
                           type: boolean
                         approvals:
                           description: How many different people must approve, from 1 to 10. Default 1.
@@ -180,6 +189,9 @@ spec:
                           type: string
                       type: object
                     replicas:
+                      anyOf:
+                      - {}
+                      - {}
                       description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                       x-kubernetes-int-or-string: true
                     weight:
@@ -329,9 +341,12 @@ spec:
                     description: >-
                       Must be passed after the last step, before the stable pods are replaced. Write
                       {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -350,9 +365,12 @@ spec:
                     type: object
                   confirmRollout:
                     description: Must be passed before any new pod starts. Write {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -401,9 +419,12 @@ spec:
                       type: string
                     gate:
                       description: Wait for confirm-step after the duration. Write {} for one approval.
+                      nullable: true
                       properties:
                         allowSelfApproval:
-                          description: Whether the person who applied the change may approve it. Default true.
+                          description: >-
+                            Whether those who changed the template since it was last stable may approve it.
+                            Default true.
                           type: boolean
                         approvals:
                           description: How many different people must approve, from 1 to 10. Default 1.
@@ -421,6 +442,9 @@ spec:
                           type: string
                       type: object
                     replicas:
+                      anyOf:
+                      - {}
+                      - {}
                       description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                       x-kubernetes-int-or-string: true
                     weight:
@@ -570,6 +594,13 @@ spec:
               What is being rolled out, and what people decided about it. Only decisions can
               be added.
             properties:
+              alsoChangedBy:
+                description: >-
+                  Others who changed the template since it was last stable. They too count as its
+                  authors at a gate.
+                items:
+                  type: string
+                type: array
               decisions:
                 default: []
                 description: >-
@@ -734,6 +765,16 @@ spec:
                     - at
                     - best
                     type: object
+                  recoveredAt:
+                    description: When it last had all of them again, until it has stayed so for a while.
+                    format: date-time
+                    type: string
+                  shortSince:
+                    description: >-
+                      Since when the canary of a reached step has been short of pods. The step's time
+                      stands still meanwhile.
+                    format: date-time
+                    type: string
                   stepReachedAt:
                     description: When the current step first had its pods and its weight.
                     format: date-time
@@ -902,7 +943,9 @@ spec:
                               {} for one approval.
                             properties:
                               allowSelfApproval:
-                                description: Whether the person who applied the change may approve it. Default true.
+                                description: >-
+                                  Whether those who changed the template since it was last stable may approve it.
+                                  Default true.
                                 type: boolean
                               approvals:
                                 description: How many different people must approve, from 1 to 10. Default 1.
@@ -923,7 +966,9 @@ spec:
                             description: Must be passed before any new pod starts. Write {} for one approval.
                             properties:
                               allowSelfApproval:
-                                description: Whether the person who applied the change may approve it. Default true.
+                                description: >-
+                                  Whether those who changed the template since it was last stable may approve it.
+                                  Default true.
                                 type: boolean
                               approvals:
                                 description: How many different people must approve, from 1 to 10. Default 1.
@@ -974,7 +1019,9 @@ spec:
                               description: Wait for confirm-step after the duration. Write {} for one approval.
                               properties:
                                 allowSelfApproval:
-                                  description: Whether the person who applied the change may approve it. Default true.
+                                  description: >-
+                                    Whether those who changed the template since it was last stable may approve it.
+                                    Default true.
                                   type: boolean
                                 approvals:
                                   description: How many different people must approve, from 1 to 10. Default 1.
@@ -992,6 +1039,9 @@ spec:
                                   type: string
                               type: object
                             replicas:
+                              anyOf:
+                              - {}
+                              - {}
                               description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                               x-kubernetes-int-or-string: true
                             weight:
@@ -1236,7 +1286,8 @@ rules:
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, update, patch]}
-- {apiGroups: [""], resources: [namespaces, pods], verbs: [list]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
 
@@ -1469,6 +1520,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: namespace-deployment.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1501,6 +1553,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: held-deployment.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1536,6 +1589,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 # Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
 - name: deployment-rest.rollgate.dev
@@ -1571,6 +1625,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: deployment-status.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1603,6 +1658,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: replicaset.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1628,6 +1684,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: route.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1663,6 +1720,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: route-rest.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1698,6 +1756,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: service.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1731,6 +1790,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: service-rest.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1764,6 +1824,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: revision.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1790,6 +1851,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 # The worker checks a plan again before it follows it, so this entry need not block.
 - name: plan.rollgate.dev
@@ -1811,10 +1873,11 @@ webhooks:
   matchConditions:
   - name: concerns-rollgate
     expression: |-
-      oldObject == null || object.?spec != oldObject.?spec
+      oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 - name: namespace.rollgate.dev
   admissionReviewVersions: [v1]
@@ -1845,6 +1908,7 @@ webhooks:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 
 ---
@@ -1866,6 +1930,7 @@ spec:
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
   variables:
   - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
@@ -1938,6 +2003,7 @@ spec:
     expression: |-
       !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
       && !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
   validations:
   - expression: request.operation != 'CREATE' && request.?subResource.orValue('') == ''

@@ -24,8 +24,10 @@ use crate::model::{
     json::Json,
     kind::Kind,
     marks,
-    validate::read_plan,
+    validate::{InvalidPlan, check_bare_gates, read_plan},
 };
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A handler, and the last part of its URL path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,8 +117,13 @@ pub fn review(request: Request<'_>, answers: &Answers) -> Result<Admitted, Halt>
 }
 
 fn review_plan(request: Request<'_>) -> Result<(), Halt> {
+    let malformed = |faults: InvalidPlan| Refusal::Malformed(faults.to_string());
     if request.old.is_null() || request.old["spec"] != request.object["spec"] {
-        read_plan(&request.object["spec"]).map_err(|faults| Refusal::Malformed(faults.to_string()))?;
+        read_plan(&request.object["spec"]).map_err(malformed)?;
+    }
+    // `kubectl apply` drops nulls before it sends, and only its record of the file still has them.
+    if request.old.annotation(LAST_APPLIED) != request.object.annotation(LAST_APPLIED) {
+        check_bare_gates(&request.object.mark::<Value>(LAST_APPLIED).unwrap_or_default()["spec"]).map_err(malformed)?;
     }
     Ok(())
 }

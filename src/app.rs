@@ -59,7 +59,7 @@ pub struct Settings {
     shutdown_delay: Span,
 }
 
-fn namespace_name(text: &str) -> Result<String, String> {
+pub fn namespace_name(text: &str) -> Result<String, String> {
     if is_service_name(text) { Ok(text.to_owned()) } else { Err("give a namespace's name".into()) }
 }
 

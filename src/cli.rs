@@ -97,6 +97,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
+    let names_namespace = connection.namespace.is_some();
     let session = connection.open();
     match command {
         Command::Status(arguments) => status::run(&session.await?, arguments).await,
@@ -109,7 +110,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
         Command::Undo(arguments) => undo::run(&session.await?, arguments).await,
         Command::History(arguments) => history::run(&session.await?, arguments).await,
         Command::Wait(arguments) => wait::run(&session.await?, arguments).await,
-        Command::Release(arguments) => release::run(&session.await?, arguments).await,
+        Command::Release(arguments) => release::run(&session.await?, arguments, names_namespace).await,
         Command::Serve(arguments) => serve::run(session.await?, *arguments).await,
         Command::Crds => crds::all().iter().try_for_each(|crd| {
             say(format!("---\n{}", serde_saphyr::to_string(crd)?.trim_end()));

@@ -121,6 +121,11 @@ impl Cluster {
 
     /// A kind of route whose CRD is not installed has no objects.
     pub async fn query(&self, namespace: &str, query: &Query) -> Result<Value> {
+        // A role that is bound in one namespace can get that Namespace, but not list it.
+        if let (Kind::Namespace, Some((_, name))) = (query.kind, &query.field) {
+            let found = self.get(Place::new(Kind::Namespace, "", name)).await?;
+            return Ok(serde_json::json!({"items": found.as_slice()}));
+        }
         let (labels, fields) = selectors(query);
         match self.list(query.kind, namespace, &ListParams::default().labels(&labels).fields(&fields)).await {
             Err(error) if error.code() == Some(404) && query.kind == Kind::HttpRoute => Ok(Value::Null),

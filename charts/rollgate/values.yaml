@@ -3,6 +3,8 @@ image:
   repository: rollgate
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:..., to pin the image.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -28,6 +30,9 @@ log:
   format: json
   # error, warn, info or debug
   level: info
+
+# Further flags of `rollgate serve`, such as --shutdown-delay=10s.
+extraArgs: []
 
 resources:
   requests:

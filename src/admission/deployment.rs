@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Case, Halt, Hook, exemption, ownership};
+use super::{Case, Halt, Hook, LAST_APPLIED, exemption, ownership};
 use crate::{
     model::{
         decision::Refusal,
@@ -11,14 +11,14 @@ use crate::{
         json::{Json, to_text},
         marks::{self, BYPASS, HELD, HOLD, PLAN},
     },
-    workloads::deployment::recreates,
+    workloads::deployment::{pod_labels, recreates},
 };
 
 const PAUSED: [&str; 2] = ["spec", "paused"];
 const HISTORY_LIMIT: [&str; 2] = ["spec", "revisionHistoryLimit"];
 /// Room for the stable ReplicaSet and an interrupted one. With less, the controller deletes stable once it is empty.
 const LEAST_HISTORY: u64 = 2;
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const MOST_AUTHORS: usize = 20;
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
@@ -97,7 +97,8 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
     let mut hold = match stored {
         Some(stored) if changed => {
             refuse_during_recreation(case, &stored)?;
-            Some(Hold { notice: stored.notice, ..fresh(stored.stable) })
+            let also_changed_by = earlier_authors(&stored, &request.user.username);
+            Some(Hold { notice: stored.notice, also_changed_by, ..fresh(stored.stable) })
         }
         None if changed && gated => Some(fresh(old_hash)),
         unchanged => unchanged,
@@ -117,6 +118,13 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
     Ok(hold)
 }
 
+/// Otherwise any later touch of the template would let its author approve their own change.
+fn earlier_authors(stored: &Hold, requester: &str) -> Vec<String> {
+    let authors = std::iter::once(&stored.requested_by).chain(&stored.also_changed_by);
+    let is_unshipped = stored.pending != stored.stable && !stored.released;
+    authors.filter(|author| is_unshipped && *author != requester).take(MOST_AUTHORS).cloned().collect()
+}
+
 /// Pausing now would start the old pods again beside, or instead of, the new ones.
 fn refuse_during_recreation(case: &Case<'_>, hold: &Hold) -> Result<(), Refusal> {
     if !(hold.released && hold.pending != hold.stable && recreates(case.request.old)) {
@@ -130,6 +138,11 @@ fn refuse_during_recreation(case: &Case<'_>, hold: &Hold) -> Result<(), Refusal>
 
 fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     let (request, follow) = (case.request, case.status_command(case.name()));
+    let (before, after) =
+        (pod_labels(&request.old["spec"]["template"]), pod_labels(&request.object["spec"]["template"]));
+    if changed && hold.pending != hold.stable && before.iter().any(|(key, value)| after.get(key) != Some(value)) {
+        case.warnings.push("The stable pods keep their old labels until the promotion, so a Service must select only labels that both share".into());
+    }
     let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
     let warning = match (&hold.bypass, &hold.rejected) {
         _ if hold.released => return,

@@ -51,9 +51,9 @@ fn sign(case: &Case<'_>, wish: &Value) -> Result<Option<Decision>, Halt> {
         Revision::read(request.old).map_err(|error| Refusal::Malformed(format!("the stored revision: {error}")))?;
     case.require(wish.action.verb(), Some(case.name()), &wish.action.to_string())?;
     let signed = wish.sign(&revision, request.user, request.now)?;
-    if signed.is_some() && revision.is_finished() {
+    if signed.is_some() && wish.action.needs_current_template() {
         let name = revision.spec.workload.name.clone();
-        revision.check_revivable(case.answer(Question::Read { kind: Kind::Deployment, name })?)?;
+        revision.check_current(case.answer(Question::Read { kind: Kind::Deployment, name })?)?;
     }
     Ok(signed)
 }

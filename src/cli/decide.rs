@@ -78,10 +78,10 @@ pub fn explained(error: &crate::cluster::Error) -> String {
     match message.split_once("denied the request: ") {
         Some((_, cause)) => cause.to_owned(),
         None if message.contains("failed calling webhook") => {
-            format!("Rollgate's server does not answer; start it, or use `rollgate release`: {message}")
+            format!("Rollgate's server does not answer; start it, or see `rollgate release --help`: {message}")
         }
         None if message.contains("cannot patch resource \"rolloutrevisions\"") => {
-            format!("{message}; deciding needs the ClusterRole rollgate-approver")
+            format!("{message}; deciding needs the ClusterRole rollgate-approver, and a bypass rollgate-releaser")
         }
         None => message,
     }

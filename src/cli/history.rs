@@ -7,7 +7,10 @@ use super::{
     Session, say,
     status::{Arguments, Output},
 };
-use crate::{model::json::one_line, workloads::deployment::images};
+use crate::{
+    model::{json::one_line, status::Phase},
+    workloads::deployment::images,
+};
 
 pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {
     let snapshot = target.read(session).await?;
@@ -21,7 +24,12 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
     for (revision, _) in &snapshot.revisions {
         let (spec, created) = (&revision.spec, revision.meta.created.strftime("%F %TZ"));
         let what = one_line(&format!("{} by {}", images(&spec.template), spec.requested_by), 300);
-        say(format!("{:<4} {:<12} {created} {what}", spec.number, revision.status.phase));
+        let shipped = if revision.status.has_shipped() && revision.status.phase == Phase::Superseded {
+            " (it became stable)"
+        } else {
+            ""
+        };
+        say(format!("{:<4} {:<12} {created} {what}{shipped}", spec.number, revision.status.phase));
         for decision in &spec.decisions {
             let step = decision.step.map(|step| format!(" {step}")).unwrap_or_default();
             let at = decision.at.unwrap_or_default().strftime("%F %TZ");

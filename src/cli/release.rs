@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use kube::api::ListParams;
 use serde_json::json;
@@ -26,11 +26,11 @@ pub struct Arguments {
     /// The workload, as in deploy/web
     #[arg(group = "which")]
     target: Option<Target>,
-    /// Every workload that Rollgate holds or has marked, in all namespaces
+    /// Every workload that Rollgate holds or has marked, in all namespaces unless -n or --within names some
     #[arg(long, group = "which")]
     all: bool,
     /// With --all: only these namespaces, separated by commas
-    #[arg(long, value_delimiter = ',', conflicts_with = "target")]
+    #[arg(long, value_delimiter = ',', conflicts_with = "target", value_parser = crate::app::namespace_name)]
     within: Vec<String>,
     /// Change nothing; list what would be released, and exit 1 if there is anything
     #[arg(long)]
@@ -40,7 +40,15 @@ pub struct Arguments {
     timeout: Span,
 }
 
-pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
+pub async fn run(session: &Session, mut arguments: Arguments, names_namespace: bool) -> Result<()> {
+    if arguments.all && names_namespace {
+        ensure!(arguments.within.is_empty(), "give either -n or --within");
+        arguments.within.push(session.namespace.clone());
+    }
+    for namespace in arguments.within.iter().filter(|_| !arguments.check) {
+        let found = session.cluster.get(Place::new(Kind::Namespace, "", namespace)).await;
+        ensure!(!matches!(found, Ok(None)), "there is no namespace {namespace}; check the name");
+    }
     let mut workloads = BTreeSet::new();
     let scopes = match &arguments.target {
         Some(_) => vec![session.namespace.clone()],
@@ -86,7 +94,13 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     };
     let results: Vec<Result<()>> =
         futures::stream::iter(workloads).map(release).buffer_unordered(AT_ONCE).collect().await;
-    results.into_iter().collect::<Result<()>>().map_err(|error| error.context("not everything was released"))
+    let failures: Vec<anyhow::Error> = results.into_iter().filter_map(Result::err).collect();
+    let summary = format!("{} not released; the lines above say why", failures.len());
+    match failures.first() {
+        None => Ok(()),
+        Some(_) if failures.iter().all(anyhow::Error::is::<TimedOut>) => Err(TimedOut(summary).into()),
+        Some(_) => Err(anyhow!(summary)),
+    }
 }
 
 /// The namespace and name of every workload that has a hold, an intent or a running revision.

@@ -60,6 +60,9 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
         phase if phase.is_final() => return Ok(()),
         _ if revision.pause().is_some() => format!("rollgate resume {target}"),
         _ if revision.status.holds("Paused") => format!("kubectl rollout resume {target}"),
+        _ if revision.status.holds("Stalled") || revision.status.message.starts_with("Cannot ") => {
+            format!("remove the obstacle above, or: rollgate rollback {target}")
+        }
         _ if revision.status.waiting_for.is_some() => {
             format!("rollgate approve {target}, or: rollgate rollback {target}")
         }
@@ -75,7 +78,7 @@ fn standing(snapshot: &Snapshot) -> String {
         (Some(hold), _) if snapshot.awaits_revision() => {
             format!("a change by {} is held, and has no revision yet", hold.requested_by)
         }
-        (Some(hold), _) if hold.rejected.is_some() => "its template was rejected, and the stable pods serve".into(),
+        (Some(hold), _) if hold.rejected.is_some() => "its template was rejected, and stays held".into(),
         (Some(hold), _) if hold.released => "its template is being promoted".into(),
         (Some(_), _) => "a change is held".into(),
         (None, Some(plan)) => format!("nothing is held; plan {plan} gates it"),

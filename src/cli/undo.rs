@@ -16,7 +16,6 @@ use crate::{
         hash::{bare_template, template_hash},
         json::Json,
         kind::Kind,
-        status::Phase,
     },
     workloads::deployment::images,
 };
@@ -52,10 +51,7 @@ pub async fn run(session: &Session, Arguments { target, to_revision }: Arguments
 }
 
 fn previous_template(snapshot: &Snapshot) -> Option<Value> {
-    let is_promoted = |phase: Option<Phase>| phase == Some(Phase::Succeeded);
-    let mut revisions = snapshot.revisions.iter().map(|(revision, _)| revision);
-    let last =
-        revisions.rfind(|revision| is_promoted(revision.status.outcome.as_ref().map(|outcome| outcome.phase)))?;
+    let (last, _) = snapshot.revisions.iter().rfind(|(revision, _)| revision.status.has_shipped())?;
     Some(last.spec.stable_template.clone()).filter(|template| !template.is_null())
 }
 
@@ -69,7 +65,7 @@ pub async fn stable_template(session: &Session, snapshot: &Snapshot) -> Result<V
     let recorded = snapshot.revisions.iter().map(|(revision, _)| &revision.spec.stable_template);
     let mut templates = sets["items"].items().iter().map(|set| &set["spec"]["template"]).chain(recorded);
     let found = templates.find(|template| template_hash(template) == *stable).map(bare_template);
-    found.context("no ReplicaSet or revision has the stable template; apply it from your own manifests")
+    found.context("no ReplicaSet or revision has the stable template; apply it from your own manifests, with --field-manager rollgate-release if the server is down")
 }
 
 /// Fails if someone else has changed the template since it was read.

@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub struct Arguments {
     /// The workload, as in deploy/web
     target: Target,
-    /// Give up after this long, with exit code 3
+    /// Give up after this long, with exit code 3; 0 looks once
     #[arg(long, default_value = "1h")]
     timeout: Span,
     /// First wait until the workload's annotation rollgate.dev/release has this value
@@ -29,7 +29,8 @@ pub struct Arguments {
 
 pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     let mut last = String::from("nothing was read");
-    match tokio::time::timeout(arguments.timeout.duration(), follow(session, &arguments, &mut last)).await {
+    let limit = if arguments.timeout == Span::ZERO { Duration::MAX } else { arguments.timeout.duration() };
+    match tokio::time::timeout(limit, follow(session, &arguments, &mut last)).await {
         Ok(result) => result,
         Err(_) => {
             Err(TimedOut(format!("{} is not rolled out after {}: {last}", arguments.target, arguments.timeout)).into())
@@ -37,7 +38,11 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     }
 }
 
-async fn follow(session: &Session, Arguments { target, release, .. }: &Arguments, last: &mut String) -> Result<()> {
+async fn follow(
+    session: &Session,
+    Arguments { target, release, timeout }: &Arguments,
+    last: &mut String,
+) -> Result<()> {
     let (mut awaited, mut has_connected): (Option<String>, bool) = (None, false);
     loop {
         let snapshot = match target.find(session).await {
@@ -67,6 +72,9 @@ async fn follow(session: &Session, Arguments { target, release, .. }: &Arguments
                 }
             }
         };
+        if *timeout == Span::ZERO {
+            return Err(TimedOut(format!("{target} is not rolled out: {state}")).into());
+        }
         if state != *last {
             say(&state);
             *last = state;

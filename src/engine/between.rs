@@ -13,7 +13,6 @@ use crate::{
         plan::Plan,
         revision::{Revision, RevisionSpec, Shortcut, WorkloadRef},
         span::Span,
-        status::Phase,
     },
     workloads::deployment::{Deployment, is_restart},
 };
@@ -81,9 +80,15 @@ fn newest_first<'a>(pass: &Pass<'a>) -> Vec<&'a Revision> {
 }
 
 fn prune_history(pass: &Pass<'_>) -> Flow {
-    let revisions = newest_first(pass);
+    let mut revisions = newest_first(pass);
     let plan = revisions.iter().find_map(|revision| revision.status.plan.as_ref());
     let kept = plan.map_or(Plan::default().kept_revisions(), |plan| plan.spec.kept_revisions());
+    // The last promotion is the way back, so failed attempts go before it.
+    if let Some(shipped) =
+        revisions.iter().position(|revision| revision.status.has_shipped()).filter(|place| *place > 1)
+    {
+        revisions[1..=shipped].rotate_right(1);
+    }
     match revisions.iter().skip(kept).rfind(|revision| !revision.meta.deleting) {
         Some(oldest) => write::delete(Kind::Revision, &oldest.meta),
         None => Ok(()),
@@ -107,6 +112,7 @@ fn create_revision(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold, failed
         fast_track: shortcut(pass, deployment, &stable_template)?,
         stable_template,
         requested_by: hold.requested_by.clone(),
+        also_changed_by: hold.also_changed_by.clone(),
         release: deployment.release.clone(),
         decisions: failed
             .and_then(Revision::revival)
@@ -131,7 +137,7 @@ fn shortcut(pass: &Pass<'_>, deployment: &Deployment, stable: &Value) -> Flow<Op
     let depth = replan::find_plan(pass)?.map_or(Plan::default().fast_returns(), |plan| plan.spec.fast_returns());
     let promoted = newest_first(pass)
         .into_iter()
-        .filter(|it| it.status.phase == Phase::Succeeded && it.spec.workload.uid == deployment.meta.uid);
+        .filter(|it| it.status.has_shipped() && it.spec.workload.uid == deployment.meta.uid);
     let returns = promoted.take(depth).any(|revision| template_hash(&revision.spec.stable_template) == deployment.hash);
     Ok(returns.then_some(Shortcut::Return))
 }

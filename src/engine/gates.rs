@@ -45,8 +45,11 @@ pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
         return Ok(());
     };
     if is_short(&rules, &approvers) {
-        let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals", approvers.len(), rules.needed()));
-        let groups = (!rules.groups.is_empty()).then(|| format!(" from {}", one_line(&rules.groups.join(" or "), 200)));
+        let who =
+            if approvers.is_empty() { String::new() } else { format!(" ({})", one_line(&approvers.join(", "), 300)) };
+        let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals{who}", approvers.len(), rules.needed()));
+        let groups = (!rules.groups.is_empty())
+            .then(|| format!("; approvers must be in {}", one_line(&rules.groups.join(" or "), 200)));
         return run.rest(format!("Waiting for {name}{}{}", count.unwrap_or_default(), groups.unwrap_or_default()));
     }
     run.status.gate = None;

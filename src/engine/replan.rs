@@ -8,7 +8,7 @@ use crate::{
         hash::value_hash,
         kind::Kind,
         plan::{Gate, Gates, Plan, Step},
-        revision::Shortcut,
+        revision::{Revision, Shortcut},
         status::{Phase, PlanCopy},
         validate::read_plan,
     },
@@ -22,7 +22,16 @@ pub(super) fn find_plan(pass: &Pass<'_>) -> Flow<Result<PlanCopy, String>> {
     // In a gated Namespace, a tenant's plan must not shadow the cluster's.
     let kinds =
         if seen.namespace_plan.is_some() { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] };
+    let has_followed_the_clusters = |revision: &Revision| {
+        revision.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name() && plan.name == name)
+    };
     for kind in kinds.into_iter().filter(|_| !name.is_empty()) {
+        if kind == Kind::Plan && seen.namespace_plan.is_some() && seen.revisions.values().any(has_followed_the_clusters)
+        {
+            return Ok(Err(format!(
+                "ClusterRolloutPlan {name} is gone, and a local plan does not take its place; create it again"
+            )));
+        }
         pass.need([Query::named(kind, name)])?;
         if let Some(spec) = seen.plans.get(&kind) {
             let copy =
@@ -47,6 +56,7 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
     let shortcut = run.revision.spec.fast_track;
     copy.spec = fit(copy.spec, shortcut, deployment.recreates);
     let reason = if stored.is_some() { "PlanChanged" } else { "Planned" };
+    let was_at_gate = run.status.gate.is_some();
     if stored.is_some() {
         carry_over(run, &mut copy.spec, deployment.replicas);
     }
@@ -54,6 +64,7 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
         Some(Shortcut::Restart) => " (a restart skips the steps)",
         Some(Shortcut::Return) => " (a return to a recent stable template skips the steps)",
         None if deployment.recreates => " (a Recreate Deployment gets gates only)",
+        None if was_at_gate && run.status.gate.is_none() => " (the gate has moved, so its approvals start again)",
         None => "",
     };
     run.note(reason, format!("Following {} {}: {}{why}", copy.kind, copy.name, copy.spec.outline()));
@@ -82,6 +93,7 @@ fn fit(mut plan: Plan, shortcut: Option<Shortcut>, recreates: bool) -> Plan {
 fn require(gate: &mut Option<Gate>, required: &Gate) {
     let gate = gate.get_or_insert_with(|| required.clone());
     gate.approvals = gate.approvals.max(required.approvals);
+    gate.timeout = gate.timeout.into_iter().chain(required.timeout).min();
     gate.allow_self_approval = required.allow_self_approval.filter(|allowed| !allowed).or(gate.allow_self_approval);
     if !required.groups.is_empty() {
         gate.groups.retain(|group| required.groups.contains(group));
@@ -98,7 +110,15 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
     confirm_rollout.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_rollout, gate));
     confirm_promotion.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_promotion, gate));
     let current = run.status.step.unwrap_or(0);
-    let is_done = run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion);
+    let was_done = run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion);
+    let asks_more = old
+        .step(current)
+        .zip(new.step(current))
+        .is_some_and(|(old, new)| new.duration > old.duration || (new.gate.is_some() && new.gate != old.gate));
+    let is_done = was_done && !asks_more;
+    if was_done && asks_more {
+        run.status.gate = None;
+    }
     let shape = |plan: &Plan, step| (plan.weight_at(step), plan.size_at(step, replicas));
     let same_place = current <= new.last_step() && (1..=current).all(|step| shape(old, step) == shape(new, step));
     let live = (weights::set_weight(run.seen), run.canary().map_or(0, |set| set.available));
@@ -114,13 +134,13 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
         });
     }
     let mut from = (place + u32::from(same_place && is_done)).max(1);
-    for step in (current + u32::from(is_done)).max(1)..=old.last_step() {
+    for step in (current + u32::from(was_done)).max(1)..=old.last_step() {
         from = keep_step_gate(old, step, new, from);
     }
     if !same_place {
         place = place.min(new.last_step());
         (run.status.step, run.status.gate) = (Some(place), None);
-        (run.status.clock.step_reached_at, run.status.clock.progress) = (None, None);
+        run.status.clock.restart_step();
     }
 }
 
@@ -169,8 +189,12 @@ mod tests {
 
     #[test]
     fn an_edit_cannot_weaken_a_gate() {
-        let strict =
-            Gate { approvals: Some(2), groups: vec!["sre".into()], allow_self_approval: Some(false), timeout: None };
+        let strict = Gate {
+            approvals: Some(2),
+            groups: vec!["sre".into()],
+            allow_self_approval: Some(false),
+            timeout: Some(crate::model::span::Span::seconds(9)),
+        };
         let mut edited =
             Some(Gate { groups: vec!["everyone".into()], allow_self_approval: Some(true), ..Gate::default() });
         require(&mut edited, &strict);

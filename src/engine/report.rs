@@ -74,8 +74,9 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
 pub(super) fn share(run: &Run<'_, '_>) -> u32 {
     let seen = run.seen;
     let weight = weights::set_weight(seen).min(100);
-    let new =
-        run.candidate().filter(|_| seen.pinned_services().next().is_none()).map_or(0, |set| u64::from(set.available));
+    let is_routed = run.status.traffic.as_ref().is_some_and(|traffic| traffic.canary_service.is_some());
+    let is_separated = seen.pinned_services().next().is_some() || (is_routed && run.status.phase == Phase::Progressing);
+    let new = run.candidate().filter(|_| !is_separated).map_or(0, |set| u64::from(set.available));
     let old: u64 =
         seen.owned().filter(|set| set.hash != run.revision.spec.hash).map(|set| u64::from(set.available)).sum();
     let through_service = (u64::from(100 - weight) * new + (new + old) / 2).checked_div(new + old).unwrap_or(0);
@@ -89,7 +90,7 @@ fn complete(run: &mut Run<'_, '_>) {
         available_replicas: set.map_or(0, |set| set.available),
     };
     let phase = run.status.phase;
-    let is_promoted = run.status.outcome.as_ref().is_some_and(|outcome| outcome.becomes_stable);
+    let is_promoted = run.status.has_shipped();
     let stable = run.seen.stable().filter(|_| !is_promoted);
     let known = run.status.stable.pod_hash.clone();
     run.status.stable = side(stable.or_else(|| run.seen.owned().find(|set| known.as_ref() == Some(&set.pod_hash))));

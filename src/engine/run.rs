@@ -1,6 +1,6 @@
 //! One pass over a running revision, on a draft of its status.
 
-use super::{Flow, Observed, Pass, Stop, ending, interrupts, promote, replan, report, settle, steps};
+use super::{Flow, Observed, Pass, Stop, ending, interrupts, promote, replan, report, settle, steps, targets};
 use crate::{
     model::{
         hold::Hold,
@@ -98,11 +98,13 @@ impl<'a> Run<'_, 'a> {
     pub fn rest<T>(&mut self, message: String) -> Flow<T> {
         let stable = self.seen.stable().filter(|_| self.status.outcome.is_none());
         let trouble = stable.map_or(Ok(None), |set| settle::trouble(self.pass, set))?;
+        let trouble = trouble.map(|trouble| format!("Stable is short of pods: {}", trouble.message));
+        let is_empty = self.status.phase == Phase::Pending && self.seen.owned().next().is_none();
+        let empty =
+            is_empty.then(|| "There is no stable ReplicaSet, so nothing runs until this change does".to_owned());
+        let warning = targets::deserted_service(self)?.or(trouble).or(empty);
         self.status.clock.progress = None;
-        self.status.message = match trouble {
-            Some(trouble) => format!("{message}. Stable is short of pods: {}", trouble.message),
-            None => message,
-        };
+        self.status.message = warning.map_or(message.clone(), |warning| format!("{message}. {warning}"));
         Err(Stop::Wait)
     }
 

@@ -19,16 +19,17 @@ use crate::{
 
 /// How long a step waits for stable pods. After that they count as broken, and must not block their own fix.
 const STABLE_PATIENCE: Span = Span::seconds(30);
+const STEADY: Span = Span::seconds(30);
 
 pub(super) fn begin(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
     settle::settle(run.pass, deployment, hold)?;
     if run.status.plan.is_none() {
         let cause = replan::find_plan(run.pass)?.err().unwrap_or_default();
         if !run.revision.status.holds("Stalled") {
-            run.note("NoPlan", format!("Held, because {cause}"));
+            run.note("NoPlan", format!("Cannot start: {cause}"));
         }
         run.stalled = Some("NoPlan");
-        return run.rest(format!("Held, because {cause}"));
+        return run.rest(format!("Cannot start: {cause}"));
     }
     gates::pass(run, Action::ConfirmRollout)?;
     run.enter(Phase::Progressing, "Started", "The rollout has started".into());
@@ -57,7 +58,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
         if next > run.plan.last_step() {
             break;
         }
-        (run.status.step, run.status.clock.step_reached_at) = (Some(next), None);
+        run.status.step = Some(next);
+        run.status.clock.restart_step();
         let (size, weight) = (run.plan.size_at(next, deployment.replicas), run.plan.weight_at(next));
         let aim =
             format!("Step {next} of {}: aiming for weight {weight} with a canary of {size}", run.plan.last_step());
@@ -72,6 +74,8 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
     if run.is_paused() {
         return Err(Stop::Wait);
     }
+    let duration = run.plan.step(step).and_then(|step| step.duration).unwrap_or_default();
+    wait_until_steady(run, step, duration)?;
     if run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion) {
         return Ok(());
     }
@@ -80,7 +84,6 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
         run.note("StepReached", format!("{position}: the canary has {}% of the traffic", super::report::share(run)));
     }
     let reached = *run.status.clock.step_reached_at.get_or_insert(run.pass.now);
-    let duration = run.plan.step(step).and_then(|step| step.duration).unwrap_or_default();
     if !run.pass.is_due(duration.after(reached)) {
         return run.rest(format!("{position}: staying for {duration}"));
     }
@@ -88,7 +91,7 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
 }
 
 /// Makes the step's pods and weight real, and keeps them so.
-pub(super) fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow {
+fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow {
     let seen = run.seen;
     let mut size = run.plan.size_at(step, deployment.replicas);
     let frozen = run.is_paused() && run.status.clock.step_reached_at.is_none();
@@ -100,6 +103,13 @@ pub(super) fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u3
         return if size == 0 { Ok(()) } else { create_canary(run, deployment, size) };
     };
     write::ensure_size(&seen.name, canary, size)?;
+    let is_scaled_away = deployment.replicas == 0;
+    track_lapses(run, canary.available < size || is_scaled_away);
+    if is_scaled_away {
+        return run.rest(format!(
+            "Step {step} waits, because the Deployment was scaled to zero before the canary had passed"
+        ));
+    }
     if !canary.observed || canary.available < size {
         return run.wait_for_pods(canary, canary.available, &format!("Step {step}: waiting for the canary's pods"));
     }
@@ -111,6 +121,31 @@ pub(super) fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u3
         wait_for_stable(run, canary, Amount::Percent(100 - weight.min(100)).of(deployment.replicas))?;
     }
     weights::raise_to(run, canary, weight)
+}
+
+fn track_lapses(run: &mut Run<'_, '_>, is_short: bool) {
+    let (clock, now) = (&mut run.status.clock, run.pass.now);
+    let Some(reached) = clock.step_reached_at else { return };
+    if is_short {
+        clock.short_since.get_or_insert(now);
+    } else if let Some(since) = clock.short_since.take() {
+        (clock.step_reached_at, clock.recovered_at) =
+            (Some(Span::between(since, now).after(reached).min(now)), Some(now));
+    }
+}
+
+/// One ready moment must not pass a canary that flickers. This wait counts towards the deadline, so such a canary fails.
+fn wait_until_steady(run: &mut Run<'_, '_>, step: u32, duration: Span) -> Flow {
+    let steady = STEADY.min(duration).min(run.plan.deadline().divided_by(2));
+    if run.status.clock.recovered_at.is_some_and(|at| !run.pass.is_due(steady.after(at))) {
+        let available = run.canary().map_or(0, |set| set.available);
+        return run.wait_for(
+            available,
+            format!("Step {step}: the canary was short of pods, and must now stay ready for {steady}"),
+        );
+    }
+    run.status.clock.recovered_at = None;
+    Ok(())
 }
 
 fn wait_for_stable(run: &mut Run<'_, '_>, canary: &ReplicaSet, needed: u32) -> Flow {
@@ -129,19 +164,23 @@ fn separate_services(run: &mut Run<'_, '_>) -> Flow {
         return Ok(());
     };
     let Some(service) = read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name)) else {
-        return run.wait_for(0, format!("Service {name} is gone, or was narrowed by someone else; restore it"));
+        return run.wait_for(
+            0,
+            format!("Cannot split traffic: Service {name} is gone, or was narrowed by someone else; restore it"),
+        );
     };
     write::ensure_pin(&seen.name, service, &stable.pod_hash)?;
     let spec = service.canary_spec(&run.canary_hash());
     match read_service(run, &canary_name)? {
         None => {
             let mut metadata = write::intent(&seen.name, marks::CANARY_OF, Some(seen.name.clone()));
+            service.router_hints.iter().for_each(|(key, value)| metadata.put(&["annotations", key], value.as_str()));
             metadata.put(&["name"], canary_name);
             metadata.put(&["ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
             write::create(Kind::Service, json!({"metadata": metadata, "spec": spec}))
         }
         Some(found) if found.canary_of.as_ref() != Some(&seen.name) => {
-            run.wait_for(0, targets::name_taken(&canary_name))
+            run.wait_for(0, format!("Cannot split traffic: {}", targets::name_taken(&canary_name)))
         }
         Some(found) if found.ports != service.ports => {
             write::send(Kind::Service, &found.meta, write::Change::Patch(json!({"spec": {"ports": service.ports}})))

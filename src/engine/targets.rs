@@ -1,13 +1,14 @@
 //! Finds the Service and the routes that will carry the canary's traffic.
 
-use super::{Flow, Query, run::Run};
+use super::{Flow, Query, run::Run, steps};
 use crate::{
     model::{
+        hash::bare_template,
         kind::Kind,
         marks::Split,
         names,
         selector::{Labels, Selector},
-        status::TrafficTargets,
+        status::{Phase, TrafficTargets},
     },
     traffic::service::Service,
     workloads::{deployment::pod_labels, replica_set::ReplicaSet},
@@ -86,6 +87,13 @@ fn find_routes(run: &mut Run<'_, '_>, service: &Service, split: &Split) -> Flow<
     let missing = wanted.iter().flatten().find(|wanted| !found.iter().any(|route| route.meta.name == ***wanted));
     let full =
         found.iter().find_map(|route| Some(format!("in HTTPRoute {}, {}", route.meta.name, route.obstacle(split)?)));
+    let unserved = found.iter().find_map(|route| {
+        Some(format!(
+            "HTTPRoute {}: {}, or name the routes to use in traffic.routes",
+            route.meta.name,
+            route.lag.as_ref()?
+        ))
+    });
     let obstacle = match missing {
         Some(route) => {
             Some(format!("there is no HTTPRoute {route} that points at Service {name}; correct traffic.routes"))
@@ -94,12 +102,26 @@ fn find_routes(run: &mut Run<'_, '_>, service: &Service, split: &Split) -> Flow<
             Some(format!("no HTTPRoute points at Service {name}; add one, or remove traffic.routes"))
         }
         None if seen.services.contains_key(&split.canary_service) => Some(name_taken(&split.canary_service)),
-        None => full,
+        None => full.or(unserved),
     };
     match obstacle {
         Some(obstacle) => run.wait_for(0, format!("Cannot split traffic: {obstacle}")),
         None => Ok(found.iter().map(|route| route.meta.name.clone()).collect()),
     }
+}
+
+/// A Service is not held with the template, so a selector that was changed with it leaves the stable pods at once.
+pub(super) fn deserted_service(run: &mut Run<'_, '_>) -> Flow<Option<String>> {
+    let (seen, new) = (run.seen, pod_labels(&run.revision.spec.template));
+    let stable = seen.stable().map(|set| pod_labels(&bare_template(&set.template)));
+    let Some(stable) = stable.filter(|stable| *stable != new && run.status.phase == Phase::Pending) else {
+        return Ok(None);
+    };
+    let name = run.plan.service().unwrap_or(&seen.name).to_owned();
+    let service = steps::read_service(run, &name)?.filter(|service| service.selects(&new) && !service.selects(&stable));
+    Ok(service.map(|_| {
+        format!("Service {name} selects no running pod; select only labels that the stable and the new pods share")
+    }))
 }
 
 pub(super) fn name_taken(service: &str) -> String {

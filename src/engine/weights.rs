@@ -73,7 +73,7 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
     }
     if weight > 0 && !seen.split_routes().any(|(route, _)| route.points_at(&split.service)) {
         let message = format!(
-            "No HTTPRoute points at Service {} any more; restore {}",
+            "Cannot split traffic: no HTTPRoute points at Service {} any more; restore {}",
             split.service,
             traffic.http_routes.join(", ")
         );

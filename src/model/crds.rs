@@ -12,6 +12,10 @@ use super::{
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
+/// These keep a null, so that it can be refused. Dropped in silence, it would leave the gate open.
+const GATES: [&str; 3] =
+    ["gates/properties/confirmRollout", "gates/properties/confirmPromotion", "steps/items/properties/gate"];
+
 pub fn all() -> [Value; 3] {
     let mut plan = to_value(&RolloutPlan::crd());
     if let Some(schema) = plan.pointer_mut(SCHEMA) {
@@ -22,6 +26,12 @@ pub fn all() -> [Value; 3] {
         crd.put(&["metadata", "annotations", "helm.sh/resource-policy"], "keep");
         if let Some(schema) = crd.pointer_mut(SCHEMA) {
             simplify(schema);
+            for gate in GATES {
+                schema
+                    .pointer_mut(&format!("/properties/spec/properties/{gate}"))
+                    .into_iter()
+                    .for_each(|gate| gate.put(&["nullable"], true));
+            }
         }
         crd
     })
@@ -45,8 +55,6 @@ fn cluster_scoped(mut crd: Value) -> Value {
 }
 
 /// Drops what the generator adds and the API server has no use for.
-///
-/// A nullable gate would store `confirmRollout:` as null; without it the field is simply absent.
 fn simplify(schema: &mut Value) {
     schema.discard(&["nullable"]);
     if schema["format"] == "uint32" {

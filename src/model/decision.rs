@@ -92,6 +92,11 @@ impl Refusal {
 impl Action {
     pub const APPROVALS: [Self; 3] = [Self::ConfirmRollout, Self::ConfirmStep, Self::ConfirmPromotion];
 
+    /// Whether it is about the workload's stored template, which must then be the revision's.
+    pub fn needs_current_template(self) -> bool {
+        matches!(self, Self::Retry | Self::Bypass)
+    }
+
     /// The verb on `rolloutrevisions` that this action needs.
     pub fn verb(self) -> &'static str {
         if self == Self::Bypass { "bypass" } else { "approve" }
@@ -138,9 +143,10 @@ impl Decision {
             )));
         }
         if let Some(gate) = revision.status.gate_rules(self.action) {
-            if !gate.allows_self_approval() && user.username == revision.spec.requested_by {
+            if !gate.allows_self_approval() && revision.is_author(&user.username) {
                 return Err(Refusal::Forbidden(
-                    "this gate does not allow self-approval, and you requested the change; ask another approver".into(),
+                    "this gate does not allow self-approval, and you changed this template; ask another approver"
+                        .into(),
                 ));
             }
             if !gate.admits_groups(&user.groups) {

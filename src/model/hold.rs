@@ -22,6 +22,9 @@ pub struct Hold {
     pub pending: String,
     pub requested_by: String,
     pub requested_at: Timestamp,
+    /// Earlier requesters whose changes may be part of the pending template.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_changed_by: Vec<String>,
     /// The user's own `spec.paused`.
     #[serde(skip_serializing_if = "is_false")]
     pub owner_paused: bool,

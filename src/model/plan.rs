@@ -65,7 +65,7 @@ pub struct Gate {
     /// Approvers must belong to one of these groups, besides having the verb approve. Default: any group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
-    /// Whether the person who applied the change may approve it. Default true.
+    /// Whether those who changed the template since it was last stable may approve it. Default true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_self_approval: Option<bool>,
     /// Roll back if the gate has not been passed after this long, such as 24h. Default: wait without limit.

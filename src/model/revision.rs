@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     decision::{Action, Decision, Refusal},
+    hash::template_hash,
     hold::Hold,
     meta::Meta,
     plan::Gate,
@@ -58,6 +59,9 @@ pub struct RevisionSpec {
     pub stable_template: Value,
     /// The user who applied the change.
     pub requested_by: String,
+    /// Others who changed the template since it was last stable. They too count as its authors at a gate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_changed_by: Vec<String>,
     /// The workload's annotation rollgate.dev/release when this attempt began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
@@ -107,6 +111,10 @@ impl Revision {
         })
     }
 
+    pub fn is_author(&self, user: &str) -> bool {
+        self.spec.requested_by == user || self.spec.also_changed_by.iter().any(|other| other == user)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.status.phase.is_final()
     }
@@ -118,15 +126,22 @@ impl Revision {
         wishes.max_by_key(|decision| decision.action == Action::Bypass).filter(|_| self.status.phase == Phase::Failed)
     }
 
-    /// A retry or a bypass of a failed revision only makes sense while its template is the one that is held.
-    pub fn check_revivable(&self, workload: &Value) -> Result<(), Refusal> {
+    /// A retry or a bypass only makes sense while this revision's template is the one that is held.
+    pub fn check_current(&self, workload: &Value) -> Result<(), Refusal> {
+        let name = &self.meta.name;
+        if !self.is_finished() {
+            let remedy = format!(
+                "a newer template waits behind revision {name}; resume it if it is paused, and bypass the next revision"
+            );
+            let is_stored = template_hash(&workload["spec"]["template"]) == self.spec.hash;
+            return if is_stored { Ok(()) } else { Err(Refusal::WrongMoment(remedy)) };
+        }
         let rejection = Hold::read(workload).and_then(|hold| hold.rejected);
         if rejection.is_some_and(|it| it.revision == self.spec.number)
             && workload["metadata"]["uid"] == *self.spec.workload.uid
         {
             return Ok(());
         }
-        let name = &self.meta.name;
         Err(Refusal::WrongMoment(format!(
             "the workload has moved on from revision {name}; apply its template again to run it"
         )))
@@ -149,8 +164,8 @@ impl Revision {
     pub fn approvers(&self, gate: &Gate, action: Action, first: u32) -> Vec<&str> {
         let mut people: Vec<&str> = Vec::new();
         for decision in self.spec.decisions.iter().skip(first as usize) {
-            let eligible = gate.admits_groups(&decision.groups)
-                && (gate.allows_self_approval() || decision.by != self.spec.requested_by);
+            let eligible =
+                gate.admits_groups(&decision.groups) && (gate.allows_self_approval() || !self.is_author(&decision.by));
             if decision.action == action && eligible && !people.contains(&decision.by.as_str()) {
                 people.push(&decision.by);
             }

@@ -149,6 +149,12 @@ pub struct Clock {
     /// When the current step first had its pods and its weight.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_reached_at: Option<Timestamp>,
+    /// Since when the canary of a reached step has been short of pods. The step's time stands still meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_since: Option<Timestamp>,
+    /// When it last had all of them again, until it has stayed so for a while.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovered_at: Option<Timestamp>,
     /// The last progress, while the revision waits for the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
@@ -224,7 +230,18 @@ impl Condition {
     }
 }
 
+impl Clock {
+    pub fn restart_step(&mut self) {
+        (self.step_reached_at, self.short_since, self.recovered_at, self.progress) = (None, None, None, None);
+    }
+}
+
 impl RevisionStatus {
+    /// Whether this revision's template became the stable one.
+    pub fn has_shipped(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.becomes_stable)
+    }
+
     pub fn is_written(&self) -> bool {
         self.clock.updated_at.is_some()
     }

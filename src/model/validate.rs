@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     amount::Amount,
-    json::one_line,
+    json::{Json, one_line},
     names,
     plan::{Gate, Plan, Traffic},
     span::Span,
@@ -16,6 +16,13 @@ const MOST_APPROVALS: u32 = 10;
 const MOST_GROUPS: usize = 20;
 const MOST_HISTORY: u32 = 100;
 
+const REMEDIES: [(&str, &str); 4] = [
+    ("expected u32", "write a whole number, 0 or more"),
+    ("expected struct Gates", "write a map, such as {confirmRollout: {}}"),
+    ("expected struct Gate", "write {} for one approval"),
+    ("missing field `kind`", "add kind: HTTPRoute"),
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.join("; "))]
 pub struct InvalidPlan(Vec<String>);
@@ -25,14 +32,31 @@ pub fn read_plan(spec: &Value) -> Result<Plan, InvalidPlan> {
     if spec.is_null() {
         return Ok(Plan::default());
     }
+    check_bare_gates(spec)?;
     let plan: Plan = serde_path_to_error::deserialize(spec).map_err(|error| {
-        let cause = error.inner().to_string().replace("expected u32", "write a whole number, 0 or more");
+        let cause =
+            REMEDIES.iter().fold(error.inner().to_string(), |cause, (jargon, remedy)| cause.replace(jargon, remedy));
         InvalidPlan(vec![format!("spec.{}: {}", error.path(), one_line(&cause, 200))])
     })?;
     let mut faults = Faults::default();
     faults.plan(&plan);
     faults.0.truncate(10);
     if faults.0.is_empty() { Ok(plan) } else { Err(InvalidPlan(faults.0)) }
+}
+
+/// A gate with no value looks closed in YAML, and would be open.
+pub fn check_bare_gates(spec: &Value) -> Result<(), InvalidPlan> {
+    let is_bare = |parent: &Value, key: &str| parent.get(key).is_some_and(Value::is_null);
+    let named = ["confirmRollout", "confirmPromotion"].into_iter().filter(|gate| is_bare(&spec["gates"], gate));
+    let steps = spec["steps"].items().iter().enumerate().filter(|(_, step)| is_bare(step, "gate"));
+    let mut fields =
+        named.map(|gate| format!("gates.{gate}")).chain(steps.map(|(index, _)| format!("steps[{index}].gate")));
+    match fields.next() {
+        Some(field) => Err(InvalidPlan(vec![format!(
+            "spec.{field}: it has no value; write {{}} for one approval, or remove it to leave the gate open"
+        )])),
+        None => Ok(()),
+    }
 }
 
 #[derive(Default)]
@@ -122,7 +146,23 @@ impl Faults {
                     &format!("{weight} is below the previous step's {before}; put the steps in rising order"),
                 );
             }
+            self.require(
+                step.weight != Some(0) || plan.size_at(index + 1, 100) == 0 || !plan.routes().is_empty(),
+                &format!("{field}.weight"),
+                "with no route, every canary pod gets requests; add traffic.routes, or leave the weight out",
+            );
             let name = format!("{field}.replicas");
+            let shrinks =
+                plan.steps.iter().take(index as usize).any(|earlier| match (earlier.replicas, step.replicas) {
+                    (Some(Amount::Count(before)), Some(Amount::Count(now)))
+                    | (Some(Amount::Percent(before)), Some(Amount::Percent(now))) => now < before,
+                    _ => false,
+                });
+            self.require(
+                !shrinks,
+                &name,
+                "it is below an earlier step's, and a canary never shrinks; put the steps in rising order",
+            );
             match step.replicas {
                 Some(Amount::Percent(101..)) => self.require(false, &name, "use at most 100%"),
                 Some(Amount::Count(0) | Amount::Percent(0)) => {
@@ -150,6 +190,13 @@ mod tests {
             (json!({"steps": [{"weight": 5, "replicas": 0}]}), "spec.steps[0].replicas: no pod would"),
             (json!({"steps": [{"replicas": "two"}]}), "spec.steps[0].replicas: \"two\" is not an amount"),
             (json!({"steps": [{"duration": 30}]}), "spec.steps[0].duration: \"30\" is not a duration"),
+            (json!({"gates": {"confirmRollout": null}}), "spec.gates.confirmRollout: it has no value; write {}"),
+            (
+                json!({"gates": {"confirmRollout": true}}),
+                "spec.gates.confirmRollout: invalid type: boolean `true`, write {}",
+            ),
+            (json!({"steps": [{"weight": 0, "replicas": 1}]}), "spec.steps[0].weight: with no route"),
+            (json!({"steps": [{"replicas": 3}, {"replicas": 1}]}), "spec.steps[1].replicas: it is below"),
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
             (json!({"traffic": {"routes": [{"kind": "Pigeon"}]}}), "spec.traffic.routes[0].kind: unknown variant"),

@@ -141,11 +141,15 @@ async fn read_wish(action: &str, body: Body) -> Result<Decision, Problem> {
     let received = body::read(body, LARGEST_BODY).await?;
     let wish = match received.bytes.trim_ascii() {
         [] => Ok(Wish::default()),
-        text @ [b'{', ..] => serde_json::from_slice(text).map_err(|error| one_line(&error.to_string(), 200)),
+        text @ [b'{', ..] => serde_json::from_slice(text)
+            .map_err(|error| one_line(&error.to_string().replace("u32", "a whole number"), 200)),
         _ => Err("the body is not a JSON object".to_owned()),
     };
     let wish = wish.map_err(|cause| {
-        Problem::new(400, format!(r#"{cause}; send nothing, or JSON such as {{"reason": "looks good"}}"#))
+        Problem::new(
+            400,
+            format!(r#"{cause}; send nothing, or JSON such as {{"reason": "looks good"}} or {{"step": 2}}"#),
+        )
     })?;
     Ok(Decision::wish(action, wish.step, wish.reason))
 }
@@ -196,9 +200,9 @@ async fn append(
     let revision =
         Revision::read(stored).map_err(|error| Problem::new(500, format!("cannot read the revision: {error}")))?;
     let Some(signed) = wish.sign(&revision, user, Timestamp::now())? else { return Ok(Some(stored.clone())) };
-    if revision.is_finished() {
+    if wish.action.needs_current_template() {
         let workload = cluster.get(Place::new(Kind::Deployment, place.namespace, &revision.spec.workload.name)).await?;
-        revision.check_revivable(&workload.unwrap_or_default())?;
+        revision.check_current(&workload.unwrap_or_default())?;
     }
     let decisions: Vec<Value> = stored["spec"]["decisions"].items().iter().cloned().chain([json!(signed)]).collect();
     let patch = json!({"metadata": {"resourceVersion": version_of(stored)}, "spec": {"decisions": decisions}});

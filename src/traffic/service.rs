@@ -10,6 +10,17 @@ use crate::model::{
     selector::{Labels, Selector},
 };
 
+const BEHAVIOUR: [&str; 6] = [
+    "sessionAffinity",
+    "sessionAffinityConfig",
+    "internalTrafficPolicy",
+    "trafficDistribution",
+    "ipFamilies",
+    "ipFamilyPolicy",
+];
+/// Other annotations are not copied: they could claim a DNS name, or make a GitOps tool prune the copy.
+const ROUTER_HINTS: [&str; 2] = ["traefik.ingress.kubernetes.io/", "service.kubernetes.io/topology-mode"];
+
 #[derive(Clone, Debug)]
 pub struct Service {
     pub meta: Meta,
@@ -21,7 +32,10 @@ pub struct Service {
     pub canary_of: Option<String>,
     /// Without node ports, which only one Service can have.
     pub ports: Vec<Value>,
-    headless: bool,
+    /// The spec's other fields that shape how requests reach a pod.
+    behaviour: Value,
+    /// The annotations that tell a router how to talk to the pods.
+    pub router_hints: Labels,
 }
 
 impl Service {
@@ -30,6 +44,10 @@ impl Service {
         let mut selector = Labels::deserialize(&spec["selector"]).unwrap_or_default();
         let mut ports = spec["ports"].items().to_vec();
         ports.iter_mut().for_each(|port| port.discard(&["nodePort"]));
+        let is_behaviour = |(key, value): &(&String, &Value)| {
+            BEHAVIOUR.contains(&key.as_str()) || (*key == "clusterIP" && **value == "None")
+        };
+        let annotations = Labels::deserialize(&object["metadata"]["annotations"]).unwrap_or_default().into_iter();
         Self {
             meta: Meta::read(object),
             selected_hash: selector.remove(POD_HASH),
@@ -37,7 +55,14 @@ impl Service {
             pin: object.mark(marks::PIN),
             canary_of: object.annotation(marks::CANARY_OF).map(str::to_owned),
             ports,
-            headless: spec["clusterIP"] == "None",
+            behaviour: spec
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(is_behaviour)
+                .map(|(key, value)| (key, value.clone()))
+                .collect(),
+            router_hints: annotations.filter(|(key, _)| ROUTER_HINTS.iter().any(|it| key.starts_with(it))).collect(),
         }
     }
 
@@ -57,10 +82,9 @@ impl Service {
 
     /// The spec of a Service with the same ports that selects only the pods of `pod_hash`.
     pub fn canary_spec(&self, pod_hash: &str) -> Value {
-        let mut spec = json!({"ports": self.ports, "selector": {POD_HASH: pod_hash}});
-        if self.headless {
-            spec.put(&["clusterIP"], "None");
-        }
+        let mut spec = self.behaviour.clone();
+        spec.put(&["ports"], self.ports.clone());
+        spec.put(&["selector"], json!({POD_HASH: pod_hash}));
         spec
     }
 }

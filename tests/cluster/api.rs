@@ -131,7 +131,7 @@ fn bad_requests_are_refused_on_every_port(scene: Scene<'_>) {
         send(port, &wire::request("GET /api/v2/revisions", "", "")).unwrap().is(404, "this port serves");
         // The refusal can be lost to the reset that follows it.
         assert!(
-            send(port, &wire::request("GET /", &format!("X: {}", "x".repeat(100_000)), ""))
+            send(port, &wire::request("GET /", &format!("X: {}", "x".repeat(40_000)), ""))
                 .map_or(true, |reply| reply.code == 431)
         );
     }

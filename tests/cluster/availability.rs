@@ -198,6 +198,9 @@ fn release_works_without_the_server(scene: Scene<'_>) {
     let loads = scenes.each_ref().map(Scene::load);
     lab.server.stop_all();
     scenes[0].rollgate("dev", "release deploy/web").refused("rollgate-releaser");
+    scenes[0].kubectl("admin", "create rolebinding local --clusterrole rollgate-releaser --user nobody").ok();
+    scenes[0].rollgate("nobody", "release --all").ok();
+    scenes[1].rollgate("oncall", "release --all --check").refused("(1 in all)");
     let within = scenes.each_ref().map(|scene| scene.namespace.as_str()).join(",");
     lab.rollgate("oncall", &format!("release --all --within {within}")).ok().says("this command does the work");
     for (scene, load) in scenes.iter().zip(loads) {
@@ -207,6 +210,8 @@ fn release_works_without_the_server(scene: Scene<'_>) {
         scene.assert_no_trace();
     }
     assert_eq!(scenes[0].starts("v1"), 4);
+    scenes[0].kubectl("oncall", "set image deploy/web app=app:v3 --field-manager rollgate-release").ok();
+    scenes[0].await_serving("v3");
 }
 
 fn logs_are_json_without_secrets(scene: Scene<'_>) {

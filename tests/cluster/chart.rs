@@ -11,7 +11,7 @@ fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
 
 fn every_option_renders_the_same_twice(scene: Scene<'_>) {
     let options = "networkPolicy.enabled=true,certificate.existingSecret=own,podLabels.team=a,podAnnotations.note=b,priorityClassName=high,\
-                   nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false";
+                   nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false,extraArgs={--shutdown-delay=9s}";
     let render = |more: &str| {
         scene
             .lab
@@ -22,6 +22,10 @@ fn every_option_renders_the_same_twice(scene: Scene<'_>) {
     assert_eq!(render(""), render(""));
     assert!(!render("").contains("caBundle:") && !render("").contains("PRIVATE KEY"));
     scene.lab.kubectl("admin", "apply --dry-run=server -f -").input(&render("")).ok().says("networkpolicy");
+    assert!(
+        render("").contains("--shutdown-delay=9s")
+            && render(&format!(",image.digest=sha256:{:064}", 0)).contains("0.1.0@sha256:")
+    );
     let monitored = render(",serviceMonitor.enabled=true,prometheusRule.enabled=true");
     assert!(monitored.contains("kind: ServiceMonitor") && monitored.contains("alert: RollgateHasNoLeader"));
     scene.lab.kubectl("admin", "apply --dry-run=server --server-side --force-conflicts -k deploy").ok();

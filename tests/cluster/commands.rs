@@ -42,6 +42,7 @@ fn wait_is_not_fooled_by_an_earlier_result(scene: Scene<'_>) {
     let mut scene = scene.start(&ungated(json!([{"weight": 25}])));
     let wait = |scene: &Scene<'_>, more: &str| scene.rollgate("dev", &format!("wait deploy/web --timeout 90s {more}"));
     wait(&scene, "").ok();
+    scene.rollgate("dev", "wait deploy/web --timeout 0").ok();
     scene.edit("v2", &[("CRASH", "oom")]);
     scene.apply();
     assert_eq!(wait(&scene, "").refused("revision 1 failed").says("OOMKilled").code, 1);
@@ -118,6 +119,8 @@ fn mistakes_name_their_remedy(scene: Scene<'_>) {
     scene.rollgate("alice", "rollback deploy/web").refused("has no revision");
     scene.rollgate("oncall", "bypass deploy/web").refused("add --reason");
     scene.rollgate("dev", "status deploy/web --kubeconfig nowhere").refused("cannot read the kubeconfig");
+    scene.lab.rollgate("oncall", "release --all --within a,").refused("give a namespace's name");
+    scene.lab.rollgate("oncall", "release --all --within nowhere").refused("there is no namespace");
     scene.rollgate("nobody", "wait deploy/web").refused("forbidden");
     until("an idle status", || {
         scene.rollgate("dev", "status deploy/web -o json").ok().stdout.contains("\"hold\": null")

@@ -12,6 +12,7 @@ crate::tests!(Namespace:
     a_crash_loop_fails_and_one_restart_does_not,
     refusals_show_in_the_status,
     flickering_is_not_progress,
+    flickering_does_not_pass_a_timed_step,
     a_deadline_can_only_report,
     a_sick_canary_loses_its_weight,
     a_broken_stable_does_not_block_its_fix,
@@ -86,6 +87,15 @@ fn flickering_is_not_progress(mut scene: Scene<'_>) {
     scene.apply();
     assert_eq!(scene.await_phase(1, "Failed")["outcome"]["reason"], "ProgressDeadlineExceeded");
     assert_eq!(load.assert_flawless().share("v1"), 100);
+}
+
+fn flickering_does_not_pass_a_timed_step(scene: Scene<'_>) {
+    let mut plan = plan("20s");
+    plan["steps"] = json!([{"weight": 25, "duration": "8s"}]);
+    let mut scene = scene.start(&plan);
+    scene.edit("v2", &[("READY", "flicker")]);
+    scene.apply();
+    assert_eq!(scene.await_phase(1, "Failed")["outcome"]["reason"], "ProgressDeadlineExceeded");
 }
 
 fn a_deadline_can_only_report(scene: Scene<'_>) {

@@ -186,6 +186,11 @@ fn an_invalid_plan_is_refused(scene: Scene<'_>) {
         scene.kubectl("admin", "apply -f -").input(&manifests::plan("wrong", &spec)).refused(phrase);
     }
     scene.set_plan(&gated(json!([{"weight": 10, "duration": "90s"}])));
+    for (name, way) in [("wrong", "apply"), ("wrong", "create"), ("wrong", "apply --server-side"), ("careful", "apply")]
+    {
+        let bare = manifests::plan(name, &json!({"gates": {"confirmRollout": null}}));
+        scene.kubectl("admin", &format!("{way} -f -")).input(&bare).refused("confirmRollout: it has no value");
+    }
     until("the plan's status", || scene.get("rolloutplans/careful")["status"]["observedGeneration"] == 1);
     scene
         .kubectl("dev", "get rolloutplans")

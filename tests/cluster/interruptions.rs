@@ -69,6 +69,11 @@ fn a_change_during_a_healthy_roll_lets_it_finish(scene: Scene<'_>) {
     scene.await_gate(2, "confirm-rollout");
     load.assert_flawless();
     assert_eq!((scene.starts("v2"), scene.starts("v3")), (8, 0));
+    scene.rollgate("dev", "undo deploy/web").ok().says("app:v2");
+    scene.await_phase(2, "Cancelled");
+    scene.rollgate("dev", "undo deploy/web").ok().says("app:v1");
+    scene.await_gate(3, "confirm-rollout");
+    assert_eq!(scene.get("rolloutrevisions/web-3")["spec"]["fastTrack"], "Return");
 }
 
 fn a_workload_and_its_plan_in_one_apply_give_one_run(scene: Scene<'_>) {
@@ -118,6 +123,7 @@ fn a_pause_comes_before_a_new_template(scene: Scene<'_>) {
     scene.release("v3");
     scene.await_message(1, "A newer template waits for the resume");
     scene.await_share("v2", 50);
+    scene.post("oncall", 1, "bypass", "").is(409, "a newer template waits");
     scene.post("alice", 1, "resume", "").is(200, "");
     scene.await_gate(2, "confirm-rollout");
 }
@@ -173,6 +179,8 @@ fn an_edited_plan_keeps_its_gates(scene: Scene<'_>) {
     scene.approve(1, "confirm-step");
     assert_eq!(scene.await_gate(1, "confirm-promotion")["weight"], 100);
     assert_eq!(scene.starts("v2"), 4);
+    scene.set_plan(&ungated(json!([{"weight": 10}, {"weight": 60}, {"weight": 75}, {"weight": 100, "gate": {}}])));
+    assert_eq!(scene.await_gate(1, "confirm-step")["weight"], 100);
 }
 
 fn a_deleted_plan_lets_the_run_finish(scene: Scene<'_>) {

@@ -13,14 +13,17 @@ use crate::{halfway, ungated};
 crate::tests!(Namespace: history_is_pruned_and_numbers_never_repeat, the_longest_names_work, status_and_metrics_tell_the_story);
 
 fn history_is_pruned_and_numbers_never_repeat(scene: Scene<'_>) {
-    let mut scene = scene.replicas(1).start(&json!({"historyLimit": 1, "gates": {"confirmRollout": {}}}));
-    for number in 1..=4 {
+    let mut scene = scene.replicas(1).start(&json!({"historyLimit": 2, "gates": {"confirmRollout": {}}}));
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_phase(1, "Succeeded");
+    for number in 2..=5 {
         scene.release(&format!("v{}", number + 1));
         scene.await_gate(number, "confirm-rollout");
     }
     let names: Vec<_> =
         scene.list("rolloutrevisions").iter().map(|it| text(&it["metadata"]["name"]).to_owned()).collect();
-    assert_eq!(names, ["web-3", "web-4"]);
+    assert_eq!(names, ["web-1", "web-4", "web-5"]);
 }
 
 fn the_longest_names_work(scene: Scene<'_>) {

@@ -9,6 +9,7 @@ crate::tests!(Namespace:
     the_canary_follows_its_share,
     scaling_through_zero_starts_no_unapproved_pod,
     a_workload_at_zero_is_promoted,
+    scaling_to_zero_does_not_pass_a_step,
     a_promotion_is_scaled,
     an_orphaned_canary_is_not_adopted,
 );
@@ -64,6 +65,17 @@ fn a_workload_at_zero_is_promoted(scene: Scene<'_>) {
     scene.await_phase(1, "Succeeded");
     scale(&scene, 2, 0, 2);
     scene.assert_no_trace();
+}
+
+fn scaling_to_zero_does_not_pass_a_step(scene: Scene<'_>) {
+    let mut scene = scene.start(&ungated(json!([{"weight": 50}])));
+    scene.edit("v2", &[("READY", "never")]);
+    scene.apply();
+    until("the canary", || scene.starts("v2") == 2);
+    scale(&scene, 0, 0, 0);
+    scene.await_message(1, "scaled to zero");
+    scale(&scene, 4, 4, 2);
+    assert_eq!(scene.status(1)["phase"], "Progressing");
 }
 
 fn a_promotion_is_scaled(scene: Scene<'_>) {

@@ -9,6 +9,8 @@ crate::tests!(Namespace:
     a_deleted_service_or_route_is_picked_up_again,
     a_service_that_is_shared_is_not_pinned,
     obstacles_are_found_before_the_first_pod,
+    a_selector_that_left_stable_is_reported,
+    the_canary_service_behaves_like_the_users,
     two_workloads_share_a_route,
     a_route_can_be_changed_mid_rollout,
 );
@@ -16,7 +18,7 @@ crate::tests!(Namespace:
 fn a_deleted_service_or_route_is_picked_up_again(scene: Scene<'_>) {
     let scene = halfway(scene);
     for (object, message) in
-        [("service/web", "Service web is gone"), ("httproute/web", "No HTTPRoute points at Service web")]
+        [("service/web", "Service web is gone"), ("httproute/web", "no HTTPRoute points at Service web")]
     {
         scene.kubectl("dev", &format!("delete {object}")).ok();
         scene.await_message(1, message);
@@ -58,6 +60,11 @@ fn obstacles_are_found_before_the_first_pod(scene: Scene<'_>) {
     assert_eq!(scene.get("services/web-canary"), foreign);
     scene.kubectl("dev", "delete service web-canary").ok();
     scene.await_message(1, "in HTTPRoute full, rules[0] has no room");
+    scene
+        .kubectl("dev", r#"patch httproute full --type json -p [{"op":"remove","path":"/spec/rules/0/backendRefs/1"}]"#)
+        .ok();
+    scene.await_message(1, "HTTPRoute full: no gateway has reported on it");
+    scene.rollgate("dev", "status deploy/web").ok().says("remove the obstacle");
     assert_eq!(scene.starts("v2"), 0);
     scene.kubectl("dev", "delete httproute full").ok();
     scene.await_phase(1, "Succeeded");
@@ -99,4 +106,29 @@ fn a_route_can_be_changed_mid_rollout(scene: Scene<'_>) {
     scene.await_phase(1, "Succeeded");
     assert_eq!(scene.get("httproutes/web")["spec"]["rules"][1]["matches"][0]["path"]["value"], "/cart");
     scene.assert_no_trace();
+}
+
+fn a_selector_that_left_stable_is_reported(mut scene: Scene<'_>) {
+    scene.deployment["spec"]["template"]["metadata"]["labels"]["version"] = "1".into();
+    let mut scene = scene.start(&gated(json!([])));
+    scene.deployment["spec"]["template"]["metadata"]["labels"]["version"] = "2".into();
+    scene.release("v2").says("keep their old labels");
+    scene.kubectl("dev", "set selector service/web app=web,version=2").ok();
+    scene.await_message(1, "Service web selects no running pod");
+}
+
+fn the_canary_service_behaves_like_the_users(scene: Scene<'_>) {
+    let mut scene = scene.start(&gated(json!([{"weight": 50}])));
+    let hint = "traefik.ingress.kubernetes.io/service.passhostheader";
+    let settings = json!({"metadata": {"annotations": {hint: "true", "dns.test/name": "shop"}}, "spec": {"type": "NodePort", "sessionAffinity": "ClientIP"}});
+    scene.kubectl("dev", &format!("patch service/web -p {settings}")).ok();
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_gate(1, "confirm-promotion");
+    let canary = scene.get("services/web-canary");
+    assert_eq!(
+        (&canary["spec"]["type"], &canary["spec"]["sessionAffinity"]),
+        (&json!("ClusterIP"), &json!("ClientIP"))
+    );
+    assert_eq!(canary["metadata"]["annotations"], json!({hint: "true", "rollgate.dev/canary-of": "web"}));
 }

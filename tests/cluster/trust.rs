@@ -89,9 +89,12 @@ fn a_namespace_label_gates_everything_in_it(mut scene: Scene<'_>) {
     assert_eq!(scene.await_gate(1, "confirm-rollout")["plan"]["kind"], "ClusterRolloutPlan");
     scene.kubectl("dev", "label deploy/web rollgate.dev/plan=careful").refused("overriding the Namespace's plan");
     scene.kubectl("dev", &format!("label namespace {name} rollgate.dev/plan-")).refused("needs the verb bypass");
-    assert_eq!(scene.starts("v2"), 0);
+    scene.kubectl("admin", &format!("delete clusterrolloutplan {name}")).ok();
+    scene.release("v3");
+    scene.await_message(2, "a local plan does not take its place");
+    assert_eq!(scene.starts("v2") + scene.starts("v3"), 0);
     scene.kubectl("oncall", &format!("label namespace {name} rollgate.dev/plan-")).ok().says("now ships");
-    assert_eq!(scene.await_phase(1, "Succeeded")["bypass"]["by"], "oncall");
+    assert_eq!(scene.await_phase(2, "Succeeded")["bypass"]["by"], "oncall");
     scene.assert_no_trace();
 }
 
@@ -110,6 +113,11 @@ fn a_gate_counts_people_and_groups(scene: Scene<'_>) {
     scene.await_message(1, "1 of 2 approvals");
     scene.post("bob", 1, "confirm-promotion", "").is(200, "");
     scene.await_phase(1, "Succeeded");
+    scene.kubectl("lead", "set image deploy/web app=app:v3").ok();
+    scene.await_gate(2, "confirm-rollout");
+    scene.kubectl("dev", "set env deploy/web TOUCHED=1").ok();
+    scene.await_gate(3, "confirm-rollout");
+    scene.post("lead", 3, "confirm-rollout", "").is(403, "self-approval");
 }
 
 fn a_gate_times_out(scene: Scene<'_>) {

@@ -58,9 +58,12 @@ spec:
                     description: >-
                       Must be passed after the last step, before the stable pods are replaced. Write
                       {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -79,9 +82,12 @@ spec:
                     type: object
                   confirmRollout:
                     description: Must be passed before any new pod starts. Write {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -130,9 +136,12 @@ spec:
                       type: string
                     gate:
                       description: Wait for confirm-step after the duration. Write {} for one approval.
+                      nullable: true
                       properties:
                         allowSelfApproval:
-                          description: Whether the person who applied the change may approve it. Default true.
+                          description: >-
+                            Whether those who changed the template since it was last stable may approve it.
+                            Default true.
                           type: boolean
                         approvals:
                           description: How many different people must approve, from 1 to 10. Default 1.
@@ -150,6 +159,9 @@ spec:
                           type: string
                       type: object
                     replicas:
+                      anyOf:
+                      - {}
+                      - {}
                       description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                       x-kubernetes-int-or-string: true
                     weight:
@@ -298,9 +310,12 @@ spec:
                     description: >-
                       Must be passed after the last step, before the stable pods are replaced. Write
                       {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -319,9 +334,12 @@ spec:
                     type: object
                   confirmRollout:
                     description: Must be passed before any new pod starts. Write {} for one approval.
+                    nullable: true
                     properties:
                       allowSelfApproval:
-                        description: Whether the person who applied the change may approve it. Default true.
+                        description: >-
+                          Whether those who changed the template since it was last stable may approve it.
+                          Default true.
                         type: boolean
                       approvals:
                         description: How many different people must approve, from 1 to 10. Default 1.
@@ -370,9 +388,12 @@ spec:
                       type: string
                     gate:
                       description: Wait for confirm-step after the duration. Write {} for one approval.
+                      nullable: true
                       properties:
                         allowSelfApproval:
-                          description: Whether the person who applied the change may approve it. Default true.
+                          description: >-
+                            Whether those who changed the template since it was last stable may approve it.
+                            Default true.
                           type: boolean
                         approvals:
                           description: How many different people must approve, from 1 to 10. Default 1.
@@ -390,6 +411,9 @@ spec:
                           type: string
                       type: object
                     replicas:
+                      anyOf:
+                      - {}
+                      - {}
                       description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                       x-kubernetes-int-or-string: true
                     weight:
@@ -538,6 +562,13 @@ spec:
               What is being rolled out, and what people decided about it. Only decisions can
               be added.
             properties:
+              alsoChangedBy:
+                description: >-
+                  Others who changed the template since it was last stable. They too count as its
+                  authors at a gate.
+                items:
+                  type: string
+                type: array
               decisions:
                 default: []
                 description: >-
@@ -702,6 +733,16 @@ spec:
                     - at
                     - best
                     type: object
+                  recoveredAt:
+                    description: When it last had all of them again, until it has stayed so for a while.
+                    format: date-time
+                    type: string
+                  shortSince:
+                    description: >-
+                      Since when the canary of a reached step has been short of pods. The step's time
+                      stands still meanwhile.
+                    format: date-time
+                    type: string
                   stepReachedAt:
                     description: When the current step first had its pods and its weight.
                     format: date-time
@@ -870,7 +911,9 @@ spec:
                               {} for one approval.
                             properties:
                               allowSelfApproval:
-                                description: Whether the person who applied the change may approve it. Default true.
+                                description: >-
+                                  Whether those who changed the template since it was last stable may approve it.
+                                  Default true.
                                 type: boolean
                               approvals:
                                 description: How many different people must approve, from 1 to 10. Default 1.
@@ -891,7 +934,9 @@ spec:
                             description: Must be passed before any new pod starts. Write {} for one approval.
                             properties:
                               allowSelfApproval:
-                                description: Whether the person who applied the change may approve it. Default true.
+                                description: >-
+                                  Whether those who changed the template since it was last stable may approve it.
+                                  Default true.
                                 type: boolean
                               approvals:
                                 description: How many different people must approve, from 1 to 10. Default 1.
@@ -942,7 +987,9 @@ spec:
                               description: Wait for confirm-step after the duration. Write {} for one approval.
                               properties:
                                 allowSelfApproval:
-                                  description: Whether the person who applied the change may approve it. Default true.
+                                  description: >-
+                                    Whether those who changed the template since it was last stable may approve it.
+                                    Default true.
                                   type: boolean
                                 approvals:
                                   description: How many different people must approve, from 1 to 10. Default 1.
@@ -960,6 +1007,9 @@ spec:
                                   type: string
                               type: object
                             replicas:
+                              anyOf:
+                              - {}
+                              - {}
                               description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
                               x-kubernetes-int-or-string: true
                             weight:

@@ -12,6 +12,7 @@ authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace({{ . }})
 {{/* `rollgate release` at work without the server. */}}
 {{- define "rollgate.cel.releasing" -}}
 (request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+  && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
   && {{ include "rollgate.cel.mayBypass" "request.namespace" }})
 {{- end }}
 

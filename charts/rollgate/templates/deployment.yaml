@@ -53,6 +53,9 @@ spec:
         - --cert-lifetime={{ .Values.certificate.lifetime }}
         - --ca-lifetime={{ .Values.certificate.caLifetime }}
         {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
         ports:
         - {name: webhook, containerPort: 8443}
         - {name: api, containerPort: 8444}

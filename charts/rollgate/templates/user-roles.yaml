@@ -25,6 +25,7 @@ rules:
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, update, patch]}
-- {apiGroups: [""], resources: [namespaces, pods], verbs: [list]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}

@@ -42,6 +42,7 @@ impl Sandbox {
         let lifeline = directory.clone();
         std::thread::spawn(move || {
             drop(std::io::stdin().read(&mut [0]));
+            drop(Command::new("umount").arg("--lazy").arg(lifeline.join("scratch")).status());
             drop(fs::remove_dir_all(lifeline));
             std::process::exit(130);
         });

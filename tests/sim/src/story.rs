@@ -67,18 +67,26 @@ fn gate(rng: &mut Rng) -> Value {
     pick(rng, &[Value::Null, Value::Null, json!({}), json!({}), json!({"approvals": 2}), json!({"timeout": "25s"})])
 }
 
+fn without_nulls(object: Value) -> Value {
+    let mut kept = json!({});
+    json_patch::merge(&mut kept, &object);
+    kept
+}
+
 fn plan(rng: &mut Rng) -> Value {
-    let mut weight = 0;
+    let (mut weight, is_routed) = (0, rng.u8(..4) > 0);
     let steps: Value = (0..pick(rng, &[0, 1, 1, 2, 2, 3]))
         .map(|_| {
-            weight = pick(rng, &[0, 10, 30, 50, 100]).max(weight);
+            weight = pick(rng, &[0, 10, 30, 50, 100]).max(weight).max((!is_routed).into());
             let replicas = pick(rng, &[Value::Null, Value::Null, json!(1), json!("100%")]);
-            json!({"weight": weight, "replicas": replicas, "duration": pick(rng, &["0", "5s"]), "gate": gate(rng)})
+            without_nulls(
+                json!({"weight": weight, "replicas": replicas, "duration": pick(rng, &["0", "5s"]), "gate": gate(rng)}),
+            )
         })
         .collect();
-    let routes = if rng.u8(..4) > 0 { json!([{"kind": "HTTPRoute"}]) } else { json!([]) };
+    let routes = if is_routed { json!([{"kind": "HTTPRoute"}]) } else { json!([]) };
     json!({
-        "gates": {"confirmRollout": gate(rng), "confirmPromotion": gate(rng)}, "steps": steps,
+        "gates": without_nulls(json!({"confirmRollout": gate(rng), "confirmPromotion": gate(rng)})), "steps": steps,
         "traffic": {"routes": routes, "drain": format!("{}s", crate::world::DRAIN)}, "progressDeadline": "60s",
         "onDeadline": pick(rng, &["Rollback", "Rollback", "Report"]), "fastTrack": {"skipGates": rng.bool()}, "historyLimit": pick(rng, &[1, 3]),
     })

@@ -142,6 +142,8 @@ impl World<'_> {
                 if hold.is_none_or(|hold| hold.rejected.is_some()) && self.stillness.1 > 8 {
                     return Ok(());
                 }
+            } else if status["message"].text().contains("scaled to zero") {
+                self.happen(&Event::Scale(2))?;
             } else if holds("Paused") {
                 self.decide("alice", Action::Resume);
             } else if holds("Stalled") && !is_last {
