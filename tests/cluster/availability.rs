@@ -15,7 +15,7 @@ use crate::{gated, halfway, mid_promotion, ungated};
 
 crate::tests!(Cluster:
     fifty_rollouts_finish_beside_another_writer,
-    with_rollgate_down_production_runs,
+    with_the_server_down_production_runs,
     a_shutdown_hands_the_lease_over,
     a_frozen_leader_does_not_act_again,
     an_api_server_restart_loses_nothing,
@@ -72,7 +72,7 @@ fn fifty_rollouts_finish_beside_another_writer(scene: Scene<'_>) {
     scene.kubectl("admin", "delete deployments,services,httproutes --all --wait=false").ok();
 }
 
-fn with_rollgate_down_production_runs(scene: Scene<'_>) {
+fn with_the_server_down_production_runs(scene: Scene<'_>) {
     let scene = halfway(scene);
     let load = scene.load();
     let mut ungated = manifests::deployment("other", "v7", 1);

@@ -202,6 +202,18 @@ impl Promises {
                 self.last_weighted.insert(set.0.to_owned(), store.tick);
             }
         }
+        let is_stepping = |it: &&Object| {
+            it["status"]["phase"] == "Progressing" && !it["status"]["traffic"]["canaryService"].is_null()
+        };
+        let canary = store
+            .list(Kind::Revision)
+            .iter()
+            .find(is_stepping)
+            .and_then(|it| Some(it["status"]["canary"]["podHash"].as_str()?.to_owned()));
+        let leaks = canary.is_some_and(|hash| {
+            network.endpoints.get("web").is_some_and(|pods| pods.iter().any(|pod| pod.contains(&hash)))
+        });
+        require(!leaks || self.is_disturbed, || "promise 2: the canary gets requests beyond its weight".into())?;
         let is_whole =
             pods.iter().all(|pod| is_ready(pod) || is_terminating(pod)) && network.backends().next().is_some();
         self.calm_ticks = if failing.is_none() && is_whole && is_worker_idle && !store.webhook_is_down {
