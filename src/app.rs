@@ -8,13 +8,14 @@ use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
     cluster::{Cluster, lease::Lease},
+    egress::guard::Allowed,
     model::{names::is_service_name, span::Span},
     server::{
         api, health,
         listen::{self, Stage},
         webhook,
     },
-    worker,
+    tasks, worker,
 };
 
 const CONNECT_ATTEMPTS: u32 = 30;
@@ -33,6 +34,9 @@ pub struct Settings {
     /// Act only in these namespaces, separated by commas [default: all]
     #[arg(long, env = "ROLLGATE_WATCH_NAMESPACES", value_delimiter = ',', value_parser = namespace_name)]
     watch_namespaces: Vec<String>,
+    /// Hosts, *.SUFFIX and CIDRs that checks may call besides their namespace's Services, separated by commas
+    #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
+    egress_allow: Vec<Allowed>,
     /// Name of the Lease, in Rollgate's own namespace
     #[arg(long, env = "ROLLGATE_LEASE", default_value = "rollgate")]
     lease: String,
@@ -175,6 +179,7 @@ async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage
     // A restarted container has the same host name, and must not mistake its predecessor's Lease for its own.
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "rollgate".into());
     let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
+    let context = Arc::new(tasks::Context::new(cluster.clone(), settings.egress_allow, namespace.clone()));
     let lease = Lease { cluster: cluster.clone(), namespace, name: settings.lease, identity };
     let terms = async {
         loop {
@@ -182,7 +187,7 @@ async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage
             tracing::info!("leading");
             cluster.metrics.leader.set(1);
             tokio::select! {
-                died = worker::run(cluster.clone(), fence.clone(), &settings.watch_namespaces) => return died.to_string(),
+                died = worker::run(cluster.clone(), fence.clone(), context.clone(), &settings.watch_namespaces) => return died.to_string(),
                 () = lease.keep(&fence) => tracing::warn!("lost the Lease, and stopped acting"),
             }
             cluster.metrics.leader.set(0);

@@ -5,6 +5,7 @@
 //! so a worker that dies after any write is followed correctly by the next.
 
 mod between;
+mod checks;
 mod ending;
 mod gates;
 mod interrupts;
@@ -18,12 +19,14 @@ mod run;
 mod settle;
 mod steps;
 mod targets;
+mod verdict;
 mod weights;
 mod write;
 
 use jiff::Timestamp;
 pub use observed::Observed;
 pub use query::Query;
+pub use verdict::{Measurement, Reading, Task};
 pub use write::{Change, Write};
 
 use crate::model::{hold::Hold, kind::Kind, marks, names, selector::Selector};
@@ -34,8 +37,8 @@ pub enum Next {
     Read(Vec<Query>),
     /// Write this, report the events if it succeeds, and decide again.
     Write(Box<Write>, Vec<Event>),
-    /// Nothing to do until the time comes, a marked object changes, or the answer to one of the queries does.
-    Rest { until: Option<Timestamp>, watch: Vec<Query> },
+    /// Nothing to do until the time comes, a task ends, or a marked object or the answer to a query changes.
+    Rest { until: Option<Timestamp>, watch: Vec<Query>, tasks: Vec<Task> },
 }
 
 /// A Kubernetes Event on the workload.
@@ -47,11 +50,11 @@ pub struct Event {
 }
 
 pub fn decide(seen: &Observed, now: Timestamp) -> Next {
-    let mut pass = Pass { seen, now, until: None, watch: Vec::new(), events: Vec::new() };
+    let mut pass = Pass { seen, now, until: None, watch: Vec::new(), tasks: Vec::new(), events: Vec::new() };
     match pass.walk() {
         Err(Stop::Read(queries)) => Next::Read(queries),
         Err(Stop::Write(write)) => Next::Write(write, pass.events),
-        Ok(()) | Err(Stop::Wait) => Next::Rest { until: pass.until, watch: pass.watch },
+        Ok(()) | Err(Stop::Wait) => Next::Rest { until: pass.until, watch: pass.watch, tasks: pass.tasks },
     }
 }
 
@@ -69,6 +72,7 @@ struct Pass<'a> {
     now: Timestamp,
     until: Option<Timestamp>,
     watch: Vec<Query>,
+    tasks: Vec<Task>,
     events: Vec<Event>,
 }
 

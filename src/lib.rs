@@ -1,7 +1,8 @@
 //! Rollgate: a Kubernetes admission gate for progressive delivery.
 //!
 //! The modules are layers, and each imports only from those before it:
-//! `model`; `workloads`, `traffic` and `engine`; `admission`; `cluster`; `certs`; `worker` and `server`; `app`; `cli`.
+//! `model`; `workloads`, `traffic` and `engine`; `admission`; `cluster` and `egress`; `tasks` and `certs`;
+//! `worker` and `server`; `app`; `cli`.
 //! Up to `admission` there is no I/O and no clock.
 
 pub mod admission;
@@ -9,9 +10,11 @@ pub mod app;
 pub mod certs;
 pub mod cli;
 pub mod cluster;
+pub mod egress;
 pub mod engine;
 pub mod model;
 pub mod server;
+pub mod tasks;
 pub mod traffic;
 pub mod worker;
 pub mod workloads;

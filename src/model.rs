@@ -1,6 +1,7 @@
 //! What Rollgate stores: the custom resources, and the marks it puts on other objects.
 
 pub mod amount;
+pub mod analysis;
 pub mod crds;
 pub mod decision;
 pub mod hash;
@@ -15,4 +16,5 @@ pub mod revision;
 pub mod selector;
 pub mod span;
 pub mod status;
+pub mod template;
 pub mod validate;

@@ -12,7 +12,11 @@ use futures::StreamExt;
 use tokio::{sync::Semaphore, task::JoinSet};
 
 use self::queue::{Inbox, Key, Queue};
-use crate::cluster::{Cluster, lease::Fence};
+use crate::{
+    cluster::{Cluster, lease::Fence},
+    model::kind::Kind,
+    tasks::Context,
+};
 
 /// How many workloads are read and written at once.
 const CONCURRENCY: usize = 8;
@@ -24,14 +28,21 @@ pub struct Died(String);
 struct Shared {
     cluster: Cluster,
     fence: Fence,
+    tasks: Arc<Context>,
     permits: Semaphore,
     queue: Queue,
 }
 
 /// Acts until it is dropped. `namespaces` is empty for all of them.
-pub async fn run(cluster: Cluster, fence: Fence, namespaces: &[String]) -> Died {
+pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, namespaces: &[String]) -> Died {
     let mut wakeups = pin!(wakeups::all(&cluster, namespaces));
-    let shared = Arc::new(Shared { cluster, fence, permits: Semaphore::new(CONCURRENCY), queue: Queue::default() });
+    let shared = Arc::new(Shared {
+        cluster,
+        fence,
+        tasks: context,
+        permits: Semaphore::new(CONCURRENCY),
+        queue: Queue::default(),
+    });
     let mut tasks = JoinSet::new();
     loop {
         tokio::select! {
@@ -48,7 +59,7 @@ pub async fn run(cluster: Cluster, fence: Fence, namespaces: &[String]) -> Died 
 
 async fn attend(shared: Arc<Shared>, key: Key, inbox: Arc<Inbox>) {
     match key.kind {
-        crate::model::kind::Kind::Deployment => workload::attend(&shared, &key, &inbox).await,
+        Kind::Deployment => workload::attend(&shared, &key, &inbox).await,
         _ => plans::attend(&shared, &key, &inbox).await,
     }
 }

@@ -13,6 +13,14 @@ replicaCount: 2
 # Gate only these namespaces, with rights in no others. Empty means all but Rollgate's own.
 watchNamespaces: []
 
+egress:
+  # Checks may call the Services of their workload's namespace, and these: host names, *.SUFFIX and CIDRs.
+  allow: []
+
+secrets:
+  # Where checks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.
+  namespaces: []
+
 crds:
   # Where several installations share a cluster, leave this on in one of them.
   install: true

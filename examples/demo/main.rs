@@ -55,6 +55,7 @@ fn perform(lab: &Lab) -> Result<Scene<'_>> {
         "gates": {"confirmRollout": {}, "confirmPromotion": {}},
         "traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "2s"},
         "steps": [{"weight": 20, "duration": "3s"}, {"weight": 50, "duration": "3s"}],
+        "analysis": {"interval": "2s", "checks": [{"name": "smoke", "probe": {"rate": 20, "minSuccessRate": 99}}]},
     });
     let mut scene = Scene::new(lab, "shop").replicas(5).start(&plan);
     let load = scene.load();
@@ -75,8 +76,6 @@ fn perform(lab: &Lab) -> Result<Scene<'_>> {
     print!("{}", scene.apply().text);
     watch(&scene, 2, |status, _| status["waitingFor"] == "confirm-rollout")?;
     decide(&scene, 2, "confirm-rollout", "the diff looks right");
-    watch(&scene, 2, |_, tally| !tally.errors.is_empty())?;
-    decide(&scene, 2, "rollback", "v3 returns errors");
     watch(&scene, 2, |status, _| status["phase"] == "Failed")?;
 
     println!("\n$ rollgate history deploy/web\n{}", scene.rollgate("dev", "history deploy/web").ok().text);

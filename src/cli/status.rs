@@ -111,6 +111,10 @@ pub fn summary(revision: &Revision) -> String {
     }
     rows.extend(status.plan.as_ref().map(|plan| row("Plan", format!("{}: {}", plan.name, plan.spec.outline()))));
     rows.push(row("Phase", format!("{}: {}", status.phase, status.message)));
+    let checks = status.checks.iter().filter(|check| check.step > 0);
+    rows.extend(checks.map(|check| {
+        row("Check", format!("{}, at step {}: {:?}: {}", check.name, check.step, check.result, check.message))
+    }));
     if !revision.is_finished() {
         let pods = |side: &Side| format!("{} of {} available", side.available_replicas, side.replicas);
         rows.push(row("Canary", format!("{}% of traffic, {}", status.weight, pods(&status.canary))));

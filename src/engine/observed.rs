@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::Query;
+use super::{Measurement, Query};
 use crate::{
     model::{
         hold::{Exemption, Hold},
@@ -28,6 +28,8 @@ pub struct Observed {
     pub name: String,
     /// Why the last write failed. The engine then reports that, and waits.
     pub refusal: Option<String>,
+    /// What the tasks have measured lately, oldest first.
+    pub measurements: Vec<Measurement>,
     pub(super) deployment: Option<Deployment>,
     pub(super) revisions: BTreeMap<String, Revision>,
     pub(super) replica_sets: BTreeMap<String, ReplicaSet>,

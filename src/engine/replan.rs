@@ -49,6 +49,12 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
         return Ok(());
     }
     let Ok(mut copy) = find_plan(run.pass)? else { return Ok(()) };
+    // Only declared variables can be overridden, and a change of one counts as an edit of the plan.
+    let overrides: Vec<_> = deployment.vars.iter().filter(|(name, _)| copy.spec.vars.contains_key(*name)).collect();
+    if !overrides.is_empty() {
+        copy.hash = value_hash(&serde_json::json!([copy.hash, overrides]));
+        copy.spec.vars.extend(overrides.into_iter().map(|(name, value)| (name.clone(), value.clone())));
+    }
     let stored = run.status.plan.as_ref();
     if stored.is_some_and(|it| (&it.kind, &it.name, &it.hash) == (&copy.kind, &copy.name, &copy.hash)) {
         return Ok(());
@@ -141,6 +147,7 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
         place = place.min(new.last_step());
         (run.status.step, run.status.gate) = (Some(place), None);
         run.status.clock.restart_step();
+        run.status.checks.iter_mut().for_each(|check| check.hash.clear());
     }
 }
 

@@ -16,8 +16,18 @@ const LONGEST_TIMELINE: usize = 50;
 const BRIEF: Span = Span::seconds(2);
 /// Pod counts alone are written no more often than this.
 const ROUTINE: Span = Span::seconds(60);
-const WARNINGS: [&str; 8] =
-    ["Failed", "RolledBack", "PodFailed", "ProgressDeadlineExceeded", "GateTimedOut", "Stalled", "NoPlan", "Bypassed"];
+const WARNINGS: [&str; 10] = [
+    "Failed",
+    "RolledBack",
+    "PodFailed",
+    "CheckFailed",
+    "CheckHalted",
+    "ProgressDeadlineExceeded",
+    "GateTimedOut",
+    "Stalled",
+    "NoPlan",
+    "Bypassed",
+];
 
 pub(super) fn conclude(mut run: Run<'_, '_>, flow: Flow) -> Flow {
     let is_transition = !run.entries.is_empty();
@@ -66,6 +76,9 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
     let mut essence = RevisionStatus { message: String::new(), weight: 0, ..status.clone() };
     essence.conditions.iter_mut().for_each(|condition| condition.message.clear());
     essence.clock.progress = None;
+    for check in &mut essence.checks {
+        (check.message, check.measured_at) = (String::new(), jiff::Timestamp::UNIX_EPOCH);
+    }
     (essence.stable, essence.canary) = (Side::default(), Side::default());
     essence
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Flow, Query, Stop, gates, replan,
+    Flow, Query, Stop, checks, gates, replan,
     run::Run,
     settle::{self, Settling},
     targets, weights, write,
@@ -47,11 +47,13 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
         if settling == Settling::Rolling {
             return run.rest("Waiting for the previous roll to finish".into());
         }
+        checks::try_providers(run)?;
         run.status.traffic = Some(targets::discover(run, stable.filter(|_| settling == Settling::Done))?);
     }
     loop {
         if let Some(step) = run.status.step {
             hold_step(run, deployment, step)?;
+            checks::measure(run, step)?;
             leave_step(run, step)?;
         }
         let next = run.status.step.unwrap_or(0) + 1;
@@ -77,7 +79,7 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
     let duration = run.plan.step(step).and_then(|step| step.duration).unwrap_or_default();
     wait_until_steady(run, step, duration)?;
     if run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion) {
-        return Ok(());
+        return checks::require(run, step);
     }
     let position = format!("Step {step} of {}", run.plan.last_step());
     if run.status.clock.step_reached_at.is_none() {
@@ -87,6 +89,7 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
     if !run.pass.is_due(duration.after(reached)) {
         return run.rest(format!("{position}: staying for {duration}"));
     }
+    checks::require(run, step)?;
     gates::pass(run, Action::ConfirmStep)
 }
 

@@ -14,6 +14,11 @@ pub const RELEASE: &str = "rollgate.dev/release";
 /// The user's annotation that skips the gate, with a reason.
 pub const BYPASS: &str = "rollgate.dev/bypass";
 
+/// Prefix of the user's annotations that override a plan's variables.
+pub const VAR: &str = "rollgate.dev/var.";
+/// The user's label on a Secret that plans may use.
+pub const READABLE: &str = "rollgate.dev/readable";
+
 /// Label on a held workload. Its value tells admission policies the state of the hold.
 pub const HELD: &str = "rollgate.dev/held";
 /// Annotation with the [`Hold`](super::hold::Hold).

@@ -4,7 +4,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{amount::Amount, span::Span, status::Condition};
+use super::{
+    amount::Amount,
+    analysis::{Analysis, Check},
+    span::Span,
+    status::Condition,
+    template::Values,
+};
 
 /// How changes to a workload are approved and rolled out. Every field is optional.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +28,9 @@ use super::{amount::Amount, span::Span, status::Condition};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
+    /// Values for {{ vars.NAME }} in checks. A workload's annotation rollgate.dev/var.NAME overrides one.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub vars: Values,
     /// Approvals that a revision needs. An absent gate is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gates: Option<Gates>,
@@ -31,6 +40,9 @@ pub struct Plan {
     /// The stages of the canary, numbered from 1. With none, only the gates apply. At most 50.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// Checks that judge the canary during its steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub analysis: Option<Analysis>,
     /// How long a revision may go without progress. Time at a gate or in a pause does not count. Default 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress_deadline: Option<Span>,
@@ -116,7 +128,10 @@ pub struct Step {
     /// How long to stay once the pods are ready and the weight is set, such as 2m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<Span>,
-    /// Wait for confirm-step after the duration. Write {} for one approval.
+    /// The names of the checks that must pass in this step. Default: all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<String>>,
+    /// Wait for confirm-step after the duration and the checks. Write {} for one approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
 }
@@ -179,6 +194,31 @@ impl Plan {
         amounts.map(|amount| amount.of(replicas)).max().unwrap_or(0)
     }
 
+    pub fn checks(&self) -> &[Check] {
+        self.analysis.as_ref().map_or(&[], |analysis| &analysis.checks)
+    }
+
+    /// A step that comes before the first canary pod has none.
+    pub fn checks_at(&self, step: u32) -> impl Iterator<Item = &Check> {
+        let named = self.step(step).and_then(|step| step.checks.as_ref());
+        let has_canary = self.size_at(step, 100) > 0;
+        self.checks().iter().filter(move |check| has_canary && named.is_none_or(|names| names.contains(&check.name)))
+    }
+
+    pub fn interval(&self, check: &Check) -> Span {
+        check.interval.or(self.analysis.as_ref().and_then(|analysis| analysis.interval)).unwrap_or(Span::seconds(30))
+    }
+
+    pub fn failure_threshold(&self) -> u32 {
+        self.analysis.as_ref().and_then(|analysis| analysis.failure_threshold).unwrap_or(2)
+    }
+
+    /// The template values that the plan itself gives a check.
+    pub fn values(&self, check: &Check) -> Values {
+        let vars = self.vars.iter().map(|(name, value)| (format!("vars.{name}"), value.clone()));
+        vars.chain([("interval".to_owned(), self.interval(check).to_string())]).collect()
+    }
+
     pub fn routes(&self) -> &[RouteRef] {
         self.traffic.as_ref().map_or(&[], |traffic| &traffic.routes)
     }
@@ -214,6 +254,8 @@ impl Plan {
             let pods = step.replicas.map(|amount| format!(" (replicas {amount})")).unwrap_or_default();
             let time = step.duration.map(|span| format!(" for {span}")).unwrap_or_default();
             stages.push(format!("{}%{pods}{time}", self.weight_at(number)));
+            let checks: Vec<&str> = self.checks_at(number).map(|check| check.name.as_str()).collect();
+            stages.extend((!checks.is_empty()).then(|| format!("check {}", checks.join(", "))));
             stages.extend(step.gate.as_ref().map(|_| "confirm-step".to_owned()));
         }
         stages.extend(self.promotion_gate().map(|_| "confirm-promotion".to_owned()));

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    analysis::CheckStatus,
     decision::Action,
     hold::{Exemption, is_false},
     plan::{Gate, Plan},
@@ -42,6 +43,9 @@ pub struct RevisionStatus {
     /// The Service and routes that were found when the canary began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<TrafficTargets>,
+    /// The last measurement of each check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckStatus>,
     /// The gate that the revision has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<ReachedGate>,

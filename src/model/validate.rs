@@ -1,5 +1,7 @@
 //! Reads a plan, and says in the user's terms what is wrong with it.
 
+mod checks;
+
 use serde_json::Value;
 
 use super::{
@@ -76,6 +78,9 @@ impl Faults {
             self.traffic(traffic);
         }
         self.steps(plan);
+        if self.0.is_empty() {
+            self.analysis(plan);
+        }
         self.require(plan.deadline() >= Span::seconds(1), "progressDeadline", "use 1s or more");
         let at_most = format!("use {MOST_HISTORY} or less");
         self.require(plan.history_limit.unwrap_or(0) <= MOST_HISTORY, "historyLimit", &at_most);
@@ -170,7 +175,11 @@ impl Faults {
                 }
                 _ => {}
             }
-            self.require(*step != Default::default(), &field, "it is empty; set weight, replicas, duration or gate");
+            self.require(
+                *step != Default::default(),
+                &field,
+                "it is empty; set weight, replicas, duration, checks or gate",
+            );
             self.gate(&format!("{field}.gate"), step.gate.as_ref());
         }
     }
@@ -183,6 +192,7 @@ mod tests {
 
     #[test]
     fn faults_name_the_field_and_the_remedy() {
+        let checked = |check| json!({"steps": [{"weight": 5}], "analysis": {"checks": [check]}});
         let cases = [
             (json!({"steps": [{"weight": 101}]}), "spec.steps[0].weight: 101 is not a percentage; use 0 to 100"),
             (json!({"steps": [{"weight": -1}]}), "spec.steps[0].weight: invalid value: integer `-1`, write a whole"),
@@ -197,6 +207,23 @@ mod tests {
             ),
             (json!({"steps": [{"weight": 0, "replicas": 1}]}), "spec.steps[0].weight: with no route"),
             (json!({"steps": [{"replicas": 3}, {"replicas": 1}]}), "spec.steps[1].replicas: it is below"),
+            (
+                json!({"analysis": {"checks": [{"name": "a", "probe": {}}]}}),
+                "spec.analysis.checks[0]: no step with a canary",
+            ),
+            (checked(json!({"name": "a"})), "spec.analysis.checks[0]: set exactly one of"),
+            (
+                checked(json!({"name": "a", "probe": {"maxP99": "{{ vars.x }}"}})),
+                "spec.analysis.checks[0].probe.maxP99: {{ vars.x }} is unknown",
+            ),
+            (
+                checked(json!({"name": "a", "web": {"url": "http://a", "jsonPath": "$.a"}})),
+                "spec.analysis.checks[0]: any value would pass",
+            ),
+            (
+                checked(json!({"name": "a", "max": 1, "web": {"url": "http://a", "jsonPath": "{.a}"}})),
+                "spec.analysis.checks[0].web.jsonPath",
+            ),
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
             (json!({"traffic": {"routes": [{"kind": "Pigeon"}]}}), "spec.traffic.routes[0].kind: unknown variant"),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     admission::{self, Hook},
     cluster::{self, Cluster, Place, lease::Fence, version_of},
-    engine::{self, Change, Event, Next, Observed, Query, Write},
+    engine::{self, Change, Event, Next, Observed, Query, Task, Write},
     model::{
         decision::User,
         json::{Json, one_line},
@@ -46,6 +46,7 @@ pub struct Rest {
     pub until: Option<Timestamp>,
     /// Each query with the version that it was answered at.
     pub watch: Vec<(Query, String)>,
+    pub tasks: Vec<Task>,
     /// Why a write that is still needed failed.
     pub refusal: Option<String>,
 }
@@ -76,22 +77,35 @@ impl<'a> Driver<'a> {
     }
 
     pub async fn drive(&mut self) -> Result<Rest, Halt> {
+        let mut events = Vec::new();
+        let result = self.act(&mut events).await;
+        // Afterwards, so that no Event stands between a decision and its effect.
+        self.report(events).await;
+        result
+    }
+
+    async fn act(&mut self, happened: &mut Vec<Event>) -> Result<Rest, Halt> {
         let mut writes = 0;
         loop {
             match engine::decide(&self.seen, Timestamp::now()) {
                 Next::Read(queries) => self.read(queries).await?,
-                Next::Rest { until, watch } => {
+                Next::Rest { until, watch, tasks } => {
                     let versioned = watch.into_iter().filter_map(|query| self.list_versions.remove_entry(&query));
-                    return Ok(Rest { until, watch: versioned.collect(), refusal: self.seen.refusal.clone() });
+                    return Ok(Rest { until, watch: versioned.collect(), tasks, refusal: self.seen.refusal.clone() });
                 }
                 Next::Write(..) if writes == MOST_WRITES => return Err(Halt::Stale),
                 Next::Write(write, _) if self.seen.refusal.is_some() && !matches!(write.change, Change::Status(_)) => {
-                    return Ok(Rest { until: None, watch: Vec::new(), refusal: self.seen.refusal.clone() });
+                    return Ok(Rest {
+                        until: None,
+                        watch: Vec::new(),
+                        tasks: Vec::new(),
+                        refusal: self.seen.refusal.clone(),
+                    });
                 }
                 Next::Write(write, events) => {
                     writes += 1;
                     match self.write(&write).await {
-                        Ok(()) => self.report(events).await,
+                        Ok(()) => happened.extend(events),
                         Err(Halt::Cluster(error)) if error.is_stale() => return Err(Halt::Stale),
                         Err(Halt::Cluster(error))
                             if error.code().is_some() && !matches!(write.change, Change::Status(_)) =>

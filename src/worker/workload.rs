@@ -13,6 +13,7 @@ use super::{
 use crate::{
     cluster::metrics::Metrics,
     model::{kind::Kind, span::Span},
+    tasks::runner::Runner,
 };
 
 /// Pods change many times while they start, and only their failures matter here.
@@ -30,11 +31,12 @@ impl Drop for Tracked<'_> {
 
 pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
     let _tracked = Tracked(&shared.cluster.metrics, key);
-    let mut failures = 0;
+    let (mut failures, mut runner) = (0, Runner::default());
     loop {
         let permit = shared.permits.acquire().await;
         inbox.clear();
         let mut driver = Driver::new(&shared.cluster, Writer::Leader(&shared.fence), &key.namespace, &key.name);
+        driver.seen.measurements.clone_from(&runner.measurements);
         let result = driver.drive().await;
         drop(permit);
         match result {
@@ -48,9 +50,11 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
                 shared.cluster.metrics.track(&key.namespace, &key.name, status);
                 failures = if rest.refusal.is_some() { failures + 1 } else { 0 };
                 let retry = rest.refusal.take().map(|_| backoff(failures));
+                runner.want(&shared.tasks, &key.namespace, std::mem::take(&mut rest.tasks));
                 let versions = std::mem::take(&mut driver.versions);
                 drop(driver);
                 tokio::select! {
+                    () = runner.measured() => {}
                     () = inbox.news(&versions) => {}
                     () = sleep(shared, key, rest, retry) => {}
                 }

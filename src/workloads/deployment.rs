@@ -27,6 +27,8 @@ pub struct Deployment {
     pub recreates: bool,
     pub max_unavailable: u32,
     pub release: Option<String>,
+    /// Its overrides of the plan's variables.
+    pub vars: Labels,
     pub hold: Option<Hold>,
     /// The controller has acted on its current spec.
     pub observed: bool,
@@ -42,6 +44,7 @@ impl Deployment {
         let amount = |field: &str| Amount::deserialize(&rolling[field]).unwrap_or(Amount::Percent(25));
         // The native controller's rule: with no surge, one pod may always be unavailable.
         let least_unavailable = u32::from(amount("maxSurge").of(replicas) == 0);
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         let observed = status["observedGeneration"].count() >= meta.generation;
         Self {
             replicas,
@@ -53,6 +56,9 @@ impl Deployment {
             recreates: recreates(object),
             max_unavailable: amount("maxUnavailable").of_rounded_down(replicas).max(least_unavailable),
             release: object.annotation(marks::RELEASE).map(str::to_owned),
+            vars: annotations
+                .filter_map(|(key, value)| Some((key.strip_prefix(marks::VAR)?.to_owned(), value.text().to_owned())))
+                .collect(),
             hold: Hold::read(object),
             observed,
             shows_old_rejection: !observed

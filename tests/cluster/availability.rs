@@ -6,7 +6,7 @@ use rollgate_lab::{
     api::{items, text},
     manifests,
     scene::Scene,
-    server::NAMESPACE,
+    server::{NAMESPACE, VALUES},
     until,
 };
 use serde_json::json;
@@ -172,7 +172,8 @@ fn two_installations_share_a_cluster(scene: Scene<'_>) {
     let (lab, outside) = (scene.lab, Scene::new(scene.lab, "outside").replicas(1).start(&gated(json!([]))));
     let upgrade = |values: &str| {
         lab.server.stop_all();
-        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --set replicaCount=0{values}")).ok();
+        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --set replicaCount=0,{VALUES}{values}"))
+            .ok();
     };
     upgrade(&format!(",watchNamespaces={{default,{}}}", scene.namespace));
     lab.server.restore();

@@ -4,6 +4,7 @@ mod api;
 mod availability;
 mod certificates;
 mod chart;
+mod checks;
 mod commands;
 mod failures;
 mod holding;
@@ -64,6 +65,7 @@ const MODULES: &[&[Test]] = &[
     failures::TESTS,
     traffic::TESTS,
     records::TESTS,
+    checks::TESTS,
     model::TESTS,
     chart::TESTS,
     availability::TESTS,

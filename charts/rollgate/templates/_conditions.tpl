@@ -26,7 +26,7 @@ request.userInfo.username in ['system:kube-controller-manager',
 {{- define "rollgate.cel.marksDiffer" -}}
 [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
   pair[0].metadata[?part].orValue({}).exists(key,
-    key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+    key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
     && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
 {{- end }}
 

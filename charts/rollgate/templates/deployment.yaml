@@ -45,6 +45,9 @@ spec:
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}
+        {{- with .Values.egress.allow }}
+        - {{ join "," . | printf "--egress-allow=%s" | quote }}
+        {{- end }}
         {{- if .Values.certificate.existingSecret }}
         - --cert-dir=/certs
         {{- else }}

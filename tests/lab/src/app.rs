@@ -1,10 +1,17 @@
-//! What runs in a pod: an HTTP server that answers with its version.
+//! What runs in a pod: an HTTP server that answers with its version, and has a few other paths for checks.
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
 
-use http_body_util::Full;
-use hyper::{Response, body::Bytes, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use http_body_util::{BodyExt, Full, combinators::BoxBody};
+use hyper::{
+    Request, Response,
+    body::{Bytes, Incoming},
+    service::service_fn,
+};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -17,7 +24,8 @@ pub const IN_A_POD: &str = "ROLLGATE_LAB_POD";
 
 /// A pod's environment. Times are in milliseconds.
 ///
-/// The server reads `VERSION`, `ERROR_RATE` (a percentage) and `DELAY`. The simulated kubelet reads `STARTUP`,
+/// The server reads `VERSION`, `ERROR_RATE` (a percentage), `DELAY` and `TOKEN` (which `/report` then demands).
+/// The simulated kubelet reads `STARTUP`,
 /// `CRASH` (`once`, `always` or `oom`) and `READY` (`never` or `flicker`).
 #[derive(Clone, Debug, Default)]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -44,8 +52,10 @@ pub async fn serve(listener: TcpListener, environment: Environment, stop: impl F
         };
         let (environment, mut closed) = (environment.clone(), closed.clone());
         connections.spawn(async move {
+            let builder = auto::Builder::new(TokioExecutor::new());
             let mut connection = pin!(
-                http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(|_| answer(&environment)))
+                builder
+                    .serve_connection(TokioIo::new(stream), service_fn(|request| answer(request, environment.clone())))
             );
             tokio::select! {
                 _ = connection.as_mut() => return,
@@ -58,14 +68,45 @@ pub async fn serve(listener: TcpListener, environment: Environment, stop: impl F
     while connections.join_next().await.is_some() {}
 }
 
-async fn answer(environment: &Environment) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn answer(
+    request: Request<Incoming>,
+    environment: Environment,
+) -> Result<Response<BoxBody<Bytes, Infallible>>, Infallible> {
     if !environment.time("DELAY").is_zero() {
         tokio::time::sleep(environment.time("DELAY")).await;
     }
-    let mut response = Response::new(Full::from(format!("{}\n", environment.text("VERSION"))));
-    if fastrand::u8(..100) < environment.text("ERROR_RATE").parse().unwrap_or(0) {
-        *response.status_mut() = hyper::StatusCode::INTERNAL_SERVER_ERROR;
-    }
+    let error_rate: u8 = environment.text("ERROR_RATE").parse().unwrap_or(0);
+    let errs = fastrand::u8(..100) < error_rate;
+    let token = environment.text("TOKEN");
+    let is_allowed = token.is_empty()
+        || request.headers().get("authorization").is_some_and(|value| *value == format!("Bearer {token}"));
+    let (status, body) = match request.uri().path() {
+        "/grpc.health.v1.Health/Check" => {
+            let trailers = http::HeaderMap::from_iter([(http::HeaderName::from_static("grpc-status"), 0.into())]);
+            let frame = Full::from(vec![0, 0, 0, 0, 2, 8, if errs { 2 } else { 1 }]);
+            return Ok(Response::new(frame.with_trailers(std::future::ready(Some(Ok(trailers)))).boxed()));
+        }
+        "/metrics" => (200, format!("app_error_percent {error_rate}\n")),
+        "/report" if is_allowed => (200, format!(r#"{{"errors": {{"percent": {error_rate}}}}}"#)),
+        "/report" => (401, String::new()),
+        "/echo" => {
+            let (head, body) = request.into_parts();
+            let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+            (
+                201,
+                format!(
+                    "{:?} {} {:?} {}",
+                    head.version,
+                    head.method,
+                    head.headers.get("x-probe"),
+                    String::from_utf8_lossy(&body)
+                ),
+            )
+        }
+        _ => (if errs { 500 } else { 200 }, format!("{}\n", environment.text("VERSION"))),
+    };
+    let mut response = Response::new(Full::from(body).boxed());
+    *response.status_mut() = hyper::StatusCode::from_u16(status).unwrap_or_default();
     Ok(response)
 }
 

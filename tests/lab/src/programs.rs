@@ -9,13 +9,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-const PACKAGES: [&str; 6] = [
+const PACKAGES: [&str; 7] = [
     "kubernetes-server=1.34.3",
     "kubernetes-client=1.34.3",
     "kubernetes-node=1.34.3",
     "etcd=3.4.16",
     "kubernetes-helm=4.2",
     "traefik=3.7.1",
+    "prometheus=2.34",
 ];
 const RATTLER: &str = "py-rattler==0.22.*";
 
@@ -35,7 +36,10 @@ pub fn install() -> Result<PathBuf> {
     lock.lock()?;
     let (prefix, receipt) = (cache.join("programs"), cache.join("installed"));
     if fs::read_to_string(&receipt).ok() != Some(PACKAGES.join("\n")) || !prefix.exists() {
-        eprintln!("Installing Kubernetes, etcd, Helm and Traefik into {}. This happens once.", prefix.display());
+        eprintln!(
+            "Installing Kubernetes, etcd, Helm, Traefik and Prometheus into {}. This happens once.",
+            prefix.display()
+        );
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }

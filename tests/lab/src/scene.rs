@@ -191,7 +191,7 @@ impl<'a> Scene<'a> {
         {
             // kubectl's record of the user's own file is not ours, even if that file was a dump.
             object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].take();
-            let own = ["rollgate.dev/plan", "rollgate.dev/bypass", "rollgate.dev/release"];
+            let own = ["rollgate.dev/plan", "rollgate.dev/bypass", "rollgate.dev/release", "rollgate.dev/var."];
             let stored = own.iter().fold(object.to_string(), |stored, key| stored.replace(key, ""));
             assert!(
                 !stored.to_lowercase().contains("rollgate") && !stored.contains("-canary\""),

@@ -29,6 +29,9 @@ use crate::{
 
 pub const NAMESPACE: &str = "rollgate-system";
 
+/// Checks may call the lab's own servers, and read Secrets.
+pub const VALUES: &str = "egress.allow={10.2.0.0/24},secrets.namespaces={*}";
+
 pub struct Server {
     pub program: PathBuf,
     sandbox: Sandbox,
@@ -63,8 +66,10 @@ impl Server {
     }
 
     pub(crate) fn install(&self, lab: &Lab) -> Result<()> {
-        lab.helm(&format!("install rollgate charts/rollgate -n {NAMESPACE} --create-namespace --set replicaCount=0"))
-            .try_ok()?;
+        lab.helm(&format!(
+            "install rollgate charts/rollgate -n {NAMESPACE} --create-namespace --set replicaCount=0,{VALUES}"
+        ))
+        .try_ok()?;
         let token = lab.kubectl("admin", &format!("create token rollgate -n {NAMESPACE} --duration 168h")).try_ok()?;
         write_kubeconfig(&self.sandbox, "rollgate", token.stdout.trim())?;
         for (service, port) in [("webhook", 8443), ("api", 8444)] {

@@ -129,6 +129,11 @@ impl Promises {
                 "promise 4: confirm-rollout was skipped".into()
             })?;
         }
+        let is_checked = !plan["analysis"]["checks"].items().is_empty() && !plan["steps"].items().is_empty();
+        let errs = image(&after["spec"]["template"]).starts_with("Errs");
+        require(!(entered("Promoting") && is_checked && errs), || {
+            "promise 7: a version that fails its check was promoted".into()
+        })?;
         if entered("Promoting") || entered("Bypassed") {
             require(has_passed(after, &plan["gates"]["confirmPromotion"], "confirm-promotion", none), || {
                 "promise 4: confirm-promotion was skipped".into()

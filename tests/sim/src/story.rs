@@ -11,6 +11,8 @@ pub enum Health {
     Good,
     Crashes,
     NeverReady,
+    /// Ready, but it fails requests, which only a check can see.
+    Errs,
 }
 
 #[derive(Clone, Debug)]
@@ -84,9 +86,15 @@ fn plan(rng: &mut Rng) -> Value {
             )
         })
         .collect();
+    let checks = if weight > 0 && rng.bool() {
+        json!([{"name": "smoke", "probe": {}, "count": rng.u8(1..3)}])
+    } else {
+        json!([])
+    };
     let routes = if is_routed { json!([{"kind": "HTTPRoute"}]) } else { json!([]) };
     json!({
         "gates": without_nulls(json!({"confirmRollout": gate(rng), "confirmPromotion": gate(rng)})), "steps": steps,
+        "analysis": {"interval": "3s", "checks": checks},
         "traffic": {"routes": routes, "drain": format!("{}s", crate::world::DRAIN)}, "progressDeadline": "60s",
         "onDeadline": pick(rng, &["Rollback", "Rollback", "Report"]), "fastTrack": {"skipGates": rng.bool()}, "historyLimit": pick(rng, &[1, 3]),
     })
@@ -94,7 +102,8 @@ fn plan(rng: &mut Rng) -> Value {
 
 fn event(rng: &mut Rng) -> Event {
     match rng.u8(..28) {
-        0..4 => Event::Release(Health::Good),
+        0..3 => Event::Release(Health::Good),
+        3 => Event::Release(Health::Errs),
         4 => Event::Release(Health::Crashes),
         5 => Event::Release(Health::NeverReady),
         6 => Event::Return(rng.usize(1..4)),
@@ -140,7 +149,7 @@ impl Story {
         ];
         let mut events = vec![(
             Cue { phase: None, delay: 0 },
-            Event::Release(pick(rng, &[Health::Good, Health::Good, Health::Good, Health::Crashes])),
+            Event::Release(pick(rng, &[Health::Good, Health::Good, Health::Good, Health::Crashes, Health::Errs])),
         )];
         events
             .extend((0..rng.usize(..9)).map(|_| {

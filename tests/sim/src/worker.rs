@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use jiff::Timestamp;
 use rollgate::{
-    engine::{Change, Next, Observed, Query, Write, decide},
-    model::{json::Json, kind::Kind, meta::Meta},
+    engine::{Change, Measurement, Next, Observed, Query, Reading, Task, Write, decide},
+    model::{json::Json, kind::Kind, marks::POD_HASH, meta::Meta, span::Span},
 };
 
 use crate::{
     Verdict,
+    pods::image,
     promises::Promises,
     store::{NAMESPACE, Object, ROLLGATE, Refused, Store},
 };
@@ -26,6 +27,9 @@ pub struct Worker {
     known: BTreeSet<String>,
     answers: Vec<(Query, Vec<Object>)>,
     until: Option<Timestamp>,
+    /// Each with the moment at which it ends.
+    running: Vec<(Task, Timestamp)>,
+    measurements: Vec<Measurement>,
     must_run: bool,
     was_interrupted: bool,
 }
@@ -47,6 +51,7 @@ impl Worker {
     }
 
     pub fn tick(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
+        self.end_tasks(store);
         // The cluster may move on under a pass, but not in two ticks running.
         let may_stop = !std::mem::take(&mut self.was_interrupted);
         for _ in 0..MOST_STEPS {
@@ -62,11 +67,32 @@ impl Worker {
         Err("the worker is in a hot loop".into())
     }
 
+    fn end_tasks(&mut self, store: &Store) {
+        for (task, ended) in self.running.extract_if(.., |(_, end)| *end <= store.now()) {
+            let errs = store
+                .list(Kind::Pod)
+                .iter()
+                .any(|pod| pod.label(POD_HASH) == Some(&task.pod_hash) && image(pod).starts_with("Errs"));
+            let reading = Reading::Requests {
+                sent: 10,
+                failed: if errs { 5 } else { 0 },
+                p99: Span::ZERO,
+                first_failure: String::new(),
+            };
+            self.measurements.drain(..self.measurements.len().saturating_sub(3));
+            self.measurements.push(Measurement { scope: task.scope, ended, reading });
+            self.must_run = true;
+        }
+    }
+
     fn step(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
         let mut seen = self.pass.take().unwrap_or_else(|| {
             store.wakeups.clear();
-            *self = Self::default();
-            Observed::new(NAMESPACE, "web")
+            let (running, measurements) = (std::mem::take(&mut self.running), std::mem::take(&mut self.measurements));
+            let mut seen = Observed::new(NAMESPACE, "web");
+            seen.measurements.clone_from(&measurements);
+            *self = Self { running, measurements, ..Self::default() };
+            seen
         });
         match decide(&seen, store.now()) {
             Next::Read(queries) => {
@@ -79,7 +105,11 @@ impl Worker {
                     self.answers.push((query, answer));
                 }
             }
-            Next::Rest { until, watch } => {
+            Next::Rest { until, watch, tasks } => {
+                self.running.retain(|(task, _)| tasks.contains(task));
+                let new: Vec<Task> =
+                    tasks.into_iter().filter(|task| self.running.iter().all(|(other, _)| other != task)).collect();
+                self.running.extend(new.into_iter().map(|task| (task.clone(), task.interval.after(store.now()))));
                 self.answers.retain(|(query, _)| watch.contains(query) && seen.is_engaged());
                 self.until = until.filter(|_| seen.is_engaged());
                 return Ok(());

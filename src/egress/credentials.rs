@@ -1,0 +1,51 @@
+//! Credentials from a Secret that has opted in. No error quotes its content.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{Failure, failure};
+use crate::{
+    cluster::{Cluster, Place},
+    model::{json::Json, kind::Kind, marks::READABLE},
+};
+
+#[derive(Default)]
+pub struct Credentials {
+    pub headers: HeaderMap,
+    pub authorities: Option<String>,
+}
+
+impl Credentials {
+    pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self, Failure> {
+        let secret = match cluster.get(Place::new(Kind::Secret, namespace, name)).await {
+            Err(error) if error.code() == Some(403) => {
+                return Err(failure(format!(
+                    "Rollgate may not read Secrets in namespace {namespace}; add it to the chart's secrets.namespaces"
+                )));
+            }
+            secret => secret.map_err(failure)?.filter(|secret| secret.label(READABLE) == Some("true")),
+        };
+        let secret = secret.ok_or_else(|| {
+            failure(format!("namespace {namespace} has no Secret {name} with the label {READABLE}=true"))
+        })?;
+        let text = |key: &str| {
+            String::from_utf8(STANDARD.decode(secret["data"][key].as_str()?).ok()?)
+                .ok()
+                .map(|text| text.trim().to_owned())
+        };
+        let basic = text("username").map(|user| {
+            format!("Basic {}", STANDARD.encode(format!("{user}:{}", text("password").unwrap_or_default())))
+        });
+        let authorization =
+            text("token").map(|token| format!("Bearer {token}")).or(basic).map(|value| ("authorization", value));
+        let keys = secret["data"].as_object().into_iter().flatten().map(|(key, _)| key);
+        let others = keys.filter_map(|key| Some((key.strip_prefix("header.")?, text(key)?)));
+        let header =
+            |(key, value): (&str, String)| key.parse::<HeaderName>().ok().zip(HeaderValue::try_from(value).ok());
+        let headers = authorization.into_iter().chain(others).map(header).collect::<Option<HeaderMap>>();
+        let headers = headers.ok_or_else(|| {
+            failure(format!("Secret {name} has a value that cannot be a header; keep each on one line"))
+        })?;
+        Ok(Self { headers, authorities: text("ca.crt") })
+    }
+}

@@ -1,0 +1,63 @@
+//! Runs the tasks that one workload wants now, cancels the rest, and keeps what they measured.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::Context;
+use crate::engine::{Measurement, Task};
+
+/// For each check. A result that changes anything is stored at once, so older ones only repeat it.
+const MOST_KEPT: usize = 4;
+
+#[derive(Default)]
+pub struct Runner {
+    running: Vec<(Task, AbortHandle)>,
+    tasks: JoinSet<Measurement>,
+    /// Oldest first.
+    pub measurements: Vec<Measurement>,
+}
+
+impl Runner {
+    pub fn want(&mut self, context: &Arc<Context>, namespace: &str, wanted: Vec<Task>) {
+        self.running.extract_if(.., |(task, _)| !wanted.contains(task)).for_each(|(_, handle)| handle.abort());
+        for task in wanted {
+            if self.running.iter().all(|(running, _)| *running != task) {
+                let (context, namespace, copy) = (context.clone(), namespace.to_owned(), task.clone());
+                let handle = self.tasks.spawn(async move {
+                    let reading = context.perform(&namespace, &copy).await;
+                    Measurement { scope: copy.scope, ended: Timestamp::now(), reading }
+                });
+                self.running.push((task, handle));
+            }
+        }
+    }
+
+    /// Returns when there is a new measurement.
+    pub async fn measured(&mut self) {
+        loop {
+            match self.tasks.join_next_with_id().await {
+                Some(Ok((id, measurement))) if self.running.iter().any(|(_, handle)| handle.id() == id) => {
+                    self.running.retain(|(_, handle)| handle.id() != id);
+                    return self.keep(measurement);
+                }
+                // A dead task ends the process, as every other does.
+                Some(Err(error)) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Some(_) => {}
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    fn keep(&mut self, new: Measurement) {
+        let stage = |measurement: &Measurement| measurement.scope.rsplit_once('/').map(|(stage, _)| stage.to_owned());
+        self.measurements.retain(|old| stage(old) == stage(&new));
+        let alike: Vec<usize> =
+            (0..self.measurements.len()).filter(|index| self.measurements[*index].scope == new.scope).collect();
+        if alike.len() >= MOST_KEPT {
+            self.measurements.remove(alike[0]);
+        }
+        self.measurements.push(new);
+    }
+}
