@@ -65,6 +65,191 @@ spec:
           spec:
             description: How changes to a workload are approved and rolled out. Every field is optional.
             properties:
+              analysis:
+                description: Checks that judge the canary during its steps.
+                properties:
+                  checks:
+                    description: >-
+                      At most 20. They run from the moment a step is reached until it is left, also
+                      at gates and in pauses.
+                    items:
+                      properties:
+                        count:
+                          description: How many measurements in a row must pass in each step. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        initialDelay:
+                          description: How much of the start of each step is not measured. Default 0.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                        interval:
+                          description: Overrides analysis.interval.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                        max:
+                          description: "The greatest value that passes: a number, or a template that gives one."
+                          x-kubernetes-preserve-unknown-fields: true
+                        min:
+                          description: "The least value of a prometheus or web check that passes: a number, or a template that gives one."
+                          x-kubernetes-preserve-unknown-fields: true
+                        mode:
+                          description: >-
+                            Decide (the default), or Report, which shows the results and neither halts nor
+                            rolls back.
+                          enum:
+                          - Decide
+                          - Report
+                          type: string
+                        name:
+                          description: Names the check in steps and in the status.
+                          type: string
+                        onNoData:
+                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                          enum:
+                          - Wait
+                          - Fail
+                          - Pass
+                          type: string
+                        probe:
+                          description: >-
+                            Rollgate sends requests to the canary's pods, and judges their success and
+                            latency.
+                          properties:
+                            body:
+                              description: The request's body. Values in it are escaped for a JSON string.
+                              type: string
+                            expectStatus:
+                              description: "The statuses that count as success. Default: 200 to 399."
+                              items:
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              type: array
+                            expectText:
+                              description: Text that a successful response must contain.
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: Request headers. Their values may be templates.
+                              type: object
+                            maxP99:
+                              description: >-
+                                The most that the 99th percentile of latency may be, such as 500ms. It may be a
+                                template.
+                              type: string
+                            method:
+                              description: Default GET.
+                              type: string
+                            minSuccessRate:
+                              description: "The percentage of requests that must succeed: a number, or a template that gives one. Default 99."
+                              x-kubernetes-preserve-unknown-fields: true
+                            path:
+                              description: The path and query. It may be a template. Default /.
+                              type: string
+                            port:
+                              description: "The pods' port. Default: the first port of their first container that has one."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            protocol:
+                              description: >-
+                                HTTP1 (the default), HTTP2 without TLS, or GRPC, which calls the standard
+                                health service.
+                              enum:
+                              - HTTP1
+                              - HTTP2
+                              - GRPC
+                              type: string
+                            rate:
+                              description: Requests a second, over all canary pods, up to 200. Default 10.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            timeout:
+                              description: A request that takes longer has failed. At most 10s. Default 2s.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                          type: object
+                        prometheus:
+                          description: A PromQL query that gives one number.
+                          properties:
+                            address:
+                              description: The server's URL, such as http://prometheus.monitoring:9090.
+                              type: string
+                            query:
+                              description: >-
+                                The query, as a template. Select the canary by {{ canary.hash }} or {{
+                                canary.service }}.
+                              type: string
+                            secretRef:
+                              description: Credentials for the server.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - address
+                          - query
+                          type: object
+                        web:
+                          description: A JSON endpoint that gives one number.
+                          properties:
+                            body:
+                              description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: Request headers. Their values may be templates.
+                              type: object
+                            jsonPath:
+                              description: >-
+                                An RFC 9535 JSONPath that selects one number, or a string that holds one, such
+                                as $.errors.rate.
+                              type: string
+                            secretRef:
+                              description: Credentials for the endpoint.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            url:
+                              description: The URL, as a template.
+                              type: string
+                          required:
+                          - jsonPath
+                          - url
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  failureThreshold:
+                    description: >-
+                      This many failed measurements of one check roll back. One already halts the
+                      step. Default 2.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  interval:
+                    description: How much time one measurement covers. Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                type: object
               fastTrack:
                 description: Which changes skip the steps. A restart always does.
                 properties:
@@ -160,12 +345,19 @@ spec:
                   most 50.
                 items:
                   properties:
+                    checks:
+                      description: "The names of the checks that must pass in this step. Default: all of them."
+                      items:
+                        type: string
+                      type: array
                     duration:
                       description: How long to stay once the pods are ready and the weight is set, such as 2m.
                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                       type: string
                     gate:
-                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      description: >-
+                        Wait for confirm-step after the duration and the checks. Write {} for one
+                        approval.
                       nullable: true
                       properties:
                         allowSelfApproval:
@@ -232,6 +424,13 @@ spec:
                   service:
                     description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
                     type: string
+                type: object
+              vars:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Values for {{ vars.NAME }} in checks. A workload's annotation
+                  rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
           status:
@@ -318,6 +517,191 @@ spec:
           spec:
             description: How changes to a workload are approved and rolled out. Every field is optional.
             properties:
+              analysis:
+                description: Checks that judge the canary during its steps.
+                properties:
+                  checks:
+                    description: >-
+                      At most 20. They run from the moment a step is reached until it is left, also
+                      at gates and in pauses.
+                    items:
+                      properties:
+                        count:
+                          description: How many measurements in a row must pass in each step. Default 1.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        initialDelay:
+                          description: How much of the start of each step is not measured. Default 0.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                        interval:
+                          description: Overrides analysis.interval.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                        max:
+                          description: "The greatest value that passes: a number, or a template that gives one."
+                          x-kubernetes-preserve-unknown-fields: true
+                        min:
+                          description: "The least value of a prometheus or web check that passes: a number, or a template that gives one."
+                          x-kubernetes-preserve-unknown-fields: true
+                        mode:
+                          description: >-
+                            Decide (the default), or Report, which shows the results and neither halts nor
+                            rolls back.
+                          enum:
+                          - Decide
+                          - Report
+                          type: string
+                        name:
+                          description: Names the check in steps and in the status.
+                          type: string
+                        onNoData:
+                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                          enum:
+                          - Wait
+                          - Fail
+                          - Pass
+                          type: string
+                        probe:
+                          description: >-
+                            Rollgate sends requests to the canary's pods, and judges their success and
+                            latency.
+                          properties:
+                            body:
+                              description: The request's body. Values in it are escaped for a JSON string.
+                              type: string
+                            expectStatus:
+                              description: "The statuses that count as success. Default: 200 to 399."
+                              items:
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              type: array
+                            expectText:
+                              description: Text that a successful response must contain.
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: Request headers. Their values may be templates.
+                              type: object
+                            maxP99:
+                              description: >-
+                                The most that the 99th percentile of latency may be, such as 500ms. It may be a
+                                template.
+                              type: string
+                            method:
+                              description: Default GET.
+                              type: string
+                            minSuccessRate:
+                              description: "The percentage of requests that must succeed: a number, or a template that gives one. Default 99."
+                              x-kubernetes-preserve-unknown-fields: true
+                            path:
+                              description: The path and query. It may be a template. Default /.
+                              type: string
+                            port:
+                              description: "The pods' port. Default: the first port of their first container that has one."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            protocol:
+                              description: >-
+                                HTTP1 (the default), HTTP2 without TLS, or GRPC, which calls the standard
+                                health service.
+                              enum:
+                              - HTTP1
+                              - HTTP2
+                              - GRPC
+                              type: string
+                            rate:
+                              description: Requests a second, over all canary pods, up to 200. Default 10.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            timeout:
+                              description: A request that takes longer has failed. At most 10s. Default 2s.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                          type: object
+                        prometheus:
+                          description: A PromQL query that gives one number.
+                          properties:
+                            address:
+                              description: The server's URL, such as http://prometheus.monitoring:9090.
+                              type: string
+                            query:
+                              description: >-
+                                The query, as a template. Select the canary by {{ canary.hash }} or {{
+                                canary.service }}.
+                              type: string
+                            secretRef:
+                              description: Credentials for the server.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - address
+                          - query
+                          type: object
+                        web:
+                          description: A JSON endpoint that gives one number.
+                          properties:
+                            body:
+                              description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              description: Request headers. Their values may be templates.
+                              type: object
+                            jsonPath:
+                              description: >-
+                                An RFC 9535 JSONPath that selects one number, or a string that holds one, such
+                                as $.errors.rate.
+                              type: string
+                            secretRef:
+                              description: Credentials for the endpoint.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            url:
+                              description: The URL, as a template.
+                              type: string
+                          required:
+                          - jsonPath
+                          - url
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  failureThreshold:
+                    description: >-
+                      This many failed measurements of one check roll back. One already halts the
+                      step. Default 2.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  interval:
+                    description: How much time one measurement covers. Default 30s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                type: object
               fastTrack:
                 description: Which changes skip the steps. A restart always does.
                 properties:
@@ -413,12 +797,19 @@ spec:
                   most 50.
                 items:
                   properties:
+                    checks:
+                      description: "The names of the checks that must pass in this step. Default: all of them."
+                      items:
+                        type: string
+                      type: array
                     duration:
                       description: How long to stay once the pods are ready and the weight is set, such as 2m.
                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                       type: string
                     gate:
-                      description: Wait for confirm-step after the duration. Write {} for one approval.
+                      description: >-
+                        Wait for confirm-step after the duration and the checks. Write {} for one
+                        approval.
                       nullable: true
                       properties:
                         allowSelfApproval:
@@ -485,6 +876,13 @@ spec:
                   service:
                     description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
                     type: string
+                type: object
+              vars:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Values for {{ vars.NAME }} in checks. A workload's annotation
+                  rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
           status:
@@ -738,6 +1136,58 @@ spec:
                 - availableReplicas
                 - replicas
                 type: object
+              checks:
+                description: The last measurement of each check.
+                items:
+                  description: Where one check stands.
+                  properties:
+                    failures:
+                      description: Failed measurements in the whole revision.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    hash:
+                      description: The hash of the check's definition. Passes of another definition do not count.
+                      type: string
+                    measuredAt:
+                      description: When the last measurement ended.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What was measured, in a sentence.
+                      type: string
+                    name:
+                      description: The check's name.
+                      type: string
+                    passes:
+                      description: Passed measurements in a row, in that step, up to the number needed.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    result:
+                      description: Passed, Failed, NoData or Error.
+                      enum:
+                      - Passed
+                      - Failed
+                      - NoData
+                      - Error
+                      type: string
+                    step:
+                      description: The step of the last measurement. 0 is the trial before the canary starts.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - failures
+                  - hash
+                  - measuredAt
+                  - message
+                  - name
+                  - passes
+                  - result
+                  - step
+                  type: object
+                type: array
               clock:
                 description: The timers. A resume moves them forward by the length of the pause.
                 properties:
@@ -918,6 +1368,191 @@ spec:
                   spec:
                     description: The plan as this revision follows it.
                     properties:
+                      analysis:
+                        description: Checks that judge the canary during its steps.
+                        properties:
+                          checks:
+                            description: >-
+                              At most 20. They run from the moment a step is reached until it is left, also
+                              at gates and in pauses.
+                            items:
+                              properties:
+                                count:
+                                  description: How many measurements in a row must pass in each step. Default 1.
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
+                                initialDelay:
+                                  description: How much of the start of each step is not measured. Default 0.
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
+                                interval:
+                                  description: Overrides analysis.interval.
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
+                                max:
+                                  description: "The greatest value that passes: a number, or a template that gives one."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The least value of a prometheus or web check that passes: a number, or a template that gives one."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                mode:
+                                  description: >-
+                                    Decide (the default), or Report, which shows the results and neither halts nor
+                                    rolls back.
+                                  enum:
+                                  - Decide
+                                  - Report
+                                  type: string
+                                name:
+                                  description: Names the check in steps and in the status.
+                                  type: string
+                                onNoData:
+                                  description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                                  enum:
+                                  - Wait
+                                  - Fail
+                                  - Pass
+                                  type: string
+                                probe:
+                                  description: >-
+                                    Rollgate sends requests to the canary's pods, and judges their success and
+                                    latency.
+                                  properties:
+                                    body:
+                                      description: The request's body. Values in it are escaped for a JSON string.
+                                      type: string
+                                    expectStatus:
+                                      description: "The statuses that count as success. Default: 200 to 399."
+                                      items:
+                                        format: int64
+                                        minimum: 0.0
+                                        type: integer
+                                      type: array
+                                    expectText:
+                                      description: Text that a successful response must contain.
+                                      type: string
+                                    headers:
+                                      additionalProperties:
+                                        type: string
+                                      description: Request headers. Their values may be templates.
+                                      type: object
+                                    maxP99:
+                                      description: >-
+                                        The most that the 99th percentile of latency may be, such as 500ms. It may be a
+                                        template.
+                                      type: string
+                                    method:
+                                      description: Default GET.
+                                      type: string
+                                    minSuccessRate:
+                                      description: "The percentage of requests that must succeed: a number, or a template that gives one. Default 99."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    path:
+                                      description: The path and query. It may be a template. Default /.
+                                      type: string
+                                    port:
+                                      description: "The pods' port. Default: the first port of their first container that has one."
+                                      format: int64
+                                      minimum: 0.0
+                                      type: integer
+                                    protocol:
+                                      description: >-
+                                        HTTP1 (the default), HTTP2 without TLS, or GRPC, which calls the standard
+                                        health service.
+                                      enum:
+                                      - HTTP1
+                                      - HTTP2
+                                      - GRPC
+                                      type: string
+                                    rate:
+                                      description: Requests a second, over all canary pods, up to 200. Default 10.
+                                      format: int64
+                                      minimum: 0.0
+                                      type: integer
+                                    timeout:
+                                      description: A request that takes longer has failed. At most 10s. Default 2s.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                  type: object
+                                prometheus:
+                                  description: A PromQL query that gives one number.
+                                  properties:
+                                    address:
+                                      description: The server's URL, such as http://prometheus.monitoring:9090.
+                                      type: string
+                                    query:
+                                      description: >-
+                                        The query, as a template. Select the canary by {{ canary.hash }} or {{
+                                        canary.service }}.
+                                      type: string
+                                    secretRef:
+                                      description: Credentials for the server.
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; and ca.crt.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  required:
+                                  - address
+                                  - query
+                                  type: object
+                                web:
+                                  description: A JSON endpoint that gives one number.
+                                  properties:
+                                    body:
+                                      description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
+                                      type: string
+                                    headers:
+                                      additionalProperties:
+                                        type: string
+                                      description: Request headers. Their values may be templates.
+                                      type: object
+                                    jsonPath:
+                                      description: >-
+                                        An RFC 9535 JSONPath that selects one number, or a string that holds one, such
+                                        as $.errors.rate.
+                                      type: string
+                                    secretRef:
+                                      description: Credentials for the endpoint.
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; and ca.crt.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    url:
+                                      description: The URL, as a template.
+                                      type: string
+                                  required:
+                                  - jsonPath
+                                  - url
+                                  type: object
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          failureThreshold:
+                            description: >-
+                              This many failed measurements of one check roll back. One already halts the
+                              step. Default 2.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          interval:
+                            description: How much time one measurement covers. Default 30s.
+                            pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                            type: string
+                        type: object
                       fastTrack:
                         description: Which changes skip the steps. A restart always does.
                         properties:
@@ -1011,12 +1646,19 @@ spec:
                           most 50.
                         items:
                           properties:
+                            checks:
+                              description: "The names of the checks that must pass in this step. Default: all of them."
+                              items:
+                                type: string
+                              type: array
                             duration:
                               description: How long to stay once the pods are ready and the weight is set, such as 2m.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             gate:
-                              description: Wait for confirm-step after the duration. Write {} for one approval.
+                              description: >-
+                                Wait for confirm-step after the duration and the checks. Write {} for one
+                                approval.
                               properties:
                                 allowSelfApproval:
                                   description: >-
@@ -1082,6 +1724,13 @@ spec:
                           service:
                             description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
                             type: string
+                        type: object
+                      vars:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Values for {{ vars.NAME }} in checks. A workload's annotation
+                          rollgate.dev/var.NAME overrides one.
                         type: object
                     type: object
                 required:
@@ -1512,7 +2161,7 @@ webhooks:
       oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() : (object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
@@ -1545,7 +2194,7 @@ webhooks:
       oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.metadata.?labels[?'rollgate.dev/plan'].hasValue() : (object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
@@ -1581,7 +2230,7 @@ webhooks:
       !object.metadata.?labels[?'rollgate.dev/plan'].hasValue() && (oldObject == null || (object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
@@ -1617,7 +2266,7 @@ webhooks:
       !(object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
@@ -1653,7 +2302,7 @@ webhooks:
       || object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))
       || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
   - name: not-releasing
     expression: |-
@@ -1711,7 +2360,7 @@ webhooks:
       (request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
         || ((object.spec.?rules != oldObject.spec.?rules || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
             || object.spec.?rules.orValue([]).exists(rule, rule.?backendRefs.orValue([]).exists(backend,
@@ -1747,7 +2396,7 @@ webhooks:
       !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
         || ((object.spec.?rules != oldObject.spec.?rules || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
             || object.spec.?rules.orValue([]).exists(rule, rule.?backendRefs.orValue([]).exists(backend,
@@ -1783,7 +2432,7 @@ webhooks:
       (request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
         || ((object.spec.?selector != oldObject.spec.?selector || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
             || object.spec.?selector[?'pod-template-hash'].hasValue()))))
@@ -1817,7 +2466,7 @@ webhooks:
       !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate' || (oldObject == null
         || ((object.spec.?selector != oldObject.spec.?selector || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
             || object.spec.?selector[?'pod-template-hash'].hasValue()))))
@@ -1903,7 +2552,7 @@ webhooks:
     expression: |-
       oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue() && [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && key != 'rollgate.dev/release'
+          key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
   - name: not-releasing
     expression: |-

@@ -69,6 +69,10 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
     if let Some(candidate) = promoted.filter(|set| is_draining && (set.size > 0 || hold.released)) {
         promote::freeze(run, deployment, candidate, deployment.replicas)?;
     }
+    if let Some(stable) = seen.stable().filter(|_| hold.released && deployment.recreates) {
+        // Once paused, the controller would start it, perhaps just after it has started the new pods.
+        write::ensure_size(&seen.name, stable, stable.size)?;
+    }
     let rejects = outcome.phase == Phase::Failed && deployment.hash == spec.hash && deployment.hash != hold.stable;
     if rejects && hold.rejected.as_ref().is_none_or(|rejection| rejection.revision != spec.number) {
         let rejected = Some(Rejection { revision: spec.number, message: one_line(&outcome.message, 300) });

@@ -41,7 +41,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
 
 fn stand_still(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
     let Some(candidate) = run.candidate() else {
-        return if hold.released {
+        // Between the two halves of a Recreate nothing runs, so that is no place to stop.
+        return if hold.released && !deployment.recreates {
             write::hold(deployment, Some(&Hold { released: false, ..hold.clone() }))
         } else {
             Err(Stop::Wait)

@@ -77,6 +77,10 @@ fn reapplying_mid_rollout_changes_nothing(scene: Scene<'_>) {
         copy["metadata"]["resourceVersion"] = Value::Null;
         copy["metadata"]["labels"]["team"] = "shop".into();
         copy["metadata"]["managedFields"] = Value::Null;
+        copy["metadata"]["annotations"]
+            .as_object_mut()
+            .unwrap()
+            .remove("kubectl.kubernetes.io/last-applied-configuration");
         for way in ["replace", "apply", "apply --server-side --field-manager backup"] {
             scene.kubectl("dev", &format!("{way} -f -")).input(&copy).ok();
         }
