@@ -34,7 +34,7 @@ pub struct Settings {
     /// Act only in these namespaces, separated by commas [default: all]
     #[arg(long, env = "ROLLGATE_WATCH_NAMESPACES", value_delimiter = ',', value_parser = namespace_name)]
     watch_namespaces: Vec<String>,
-    /// Hosts, *.SUFFIX and CIDRs that checks may call besides their namespace's Services, separated by commas
+    /// Hosts, *.SUFFIX and CIDRs that checks and hooks may call besides their namespace's Services, separated by commas
     #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
     egress_allow: Vec<Allowed>,
     /// Name of the Lease, in Rollgate's own namespace

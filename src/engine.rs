@@ -8,6 +8,7 @@ mod between;
 mod checks;
 mod ending;
 mod gates;
+mod hooks;
 mod interrupts;
 mod observed;
 pub mod plan_status;
@@ -26,7 +27,7 @@ mod write;
 use jiff::Timestamp;
 pub use observed::Observed;
 pub use query::Query;
-pub use verdict::{Measurement, Reading, Task};
+pub use verdict::{Measurement, Reading, Task, Work};
 pub use write::{Change, Write};
 
 use crate::model::{hold::Hold, kind::Kind, marks, names, selector::Selector};
@@ -47,6 +48,8 @@ pub struct Event {
     pub warning: bool,
     pub reason: String,
     pub message: String,
+    /// To the plan's event hooks.
+    pub calls: Vec<Task>,
 }
 
 pub fn decide(seen: &Observed, now: Timestamp) -> Next {
@@ -109,7 +112,7 @@ impl Pass<'_> {
         let Some((deployment, hold)) = self.seen.held() else { return Ok(()) };
         let Some(notice) = &hold.notice else { return Ok(()) };
         let message = format!("{} used the verb bypass: {}", notice.by, notice.reason);
-        self.events.push(Event { warning: true, reason: "BypassUsed".into(), message });
+        self.events.push(Event { warning: true, reason: "BypassUsed".into(), message, calls: Vec::new() });
         write::hold(deployment, Some(&Hold { notice: None, ..hold.clone() }))
     }
 

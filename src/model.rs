@@ -6,6 +6,7 @@ pub mod crds;
 pub mod decision;
 pub mod hash;
 pub mod hold;
+pub mod hook;
 pub mod json;
 pub mod kind;
 pub mod marks;

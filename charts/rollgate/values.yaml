@@ -14,11 +14,11 @@ replicaCount: 2
 watchNamespaces: []
 
 egress:
-  # Checks may call the Services of their workload's namespace, and these: host names, *.SUFFIX and CIDRs.
+  # Checks and hooks may call the Services of their workload's namespace, and these: host names, *.SUFFIX and CIDRs.
   allow: []
 
 secrets:
-  # Where checks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.
+  # Where checks and hooks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.
   namespaces: []
 
 crds:

@@ -1,7 +1,8 @@
 //! Credentials from a Secret that has opted in. No error quotes its content.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
+use ring::hmac;
 
 use super::{Failure, failure};
 use crate::{
@@ -11,11 +12,21 @@ use crate::{
 
 #[derive(Default)]
 pub struct Credentials {
-    pub headers: HeaderMap,
+    headers: HeaderMap,
+    signing_key: Option<hmac::Key>,
     pub authorities: Option<String>,
 }
 
 impl Credentials {
+    pub fn add_to(&self, request: &mut Request<String>) {
+        let signature = self.signing_key.as_ref().map(|key| hmac::sign(key, request.body().as_bytes()));
+        let digits = signature.map(|tag| tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        request.headers_mut().extend(self.headers.clone());
+        if let Some(value) = digits.and_then(|digits| HeaderValue::try_from(format!("sha256={digits}")).ok()) {
+            request.headers_mut().insert("x-rollgate-signature", value);
+        }
+    }
+
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self, Failure> {
         let secret = match cluster.get(Place::new(Kind::Secret, namespace, name)).await {
             Err(error) if error.code() == Some(403) => {
@@ -46,6 +57,7 @@ impl Credentials {
         let headers = headers.ok_or_else(|| {
             failure(format!("Secret {name} has a value that cannot be a header; keep each on one line"))
         })?;
-        Ok(Self { headers, authorities: text("ca.crt") })
+        let signing_key = text("signing-key").map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()));
+        Ok(Self { headers, signing_key, authorities: text("ca.crt") })
     }
 }

@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 
 use super::{
-    Flow,
+    Flow, hooks,
     run::Run,
-    verdict::{self, Task},
+    verdict::{self, Task, Work},
 };
 use crate::model::{
     analysis::{Check, CheckStatus, Verdict},
     hash::text_hash,
+    hook::HookType,
     json::to_text,
-    kind::Kind,
     names,
     span::Span,
     status::Phase,
@@ -74,7 +74,7 @@ pub(super) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
         };
         ask(run, check, step, due);
     }
-    Ok(())
+    hooks::measure(run)
 }
 
 /// Holds the step until each check has passed on data from it.
@@ -84,9 +84,14 @@ pub(super) fn require(run: &mut Run<'_, '_>, step: u32) -> Flow {
         let waits = format!(
             "Step {step} waits, because the Deployment is scaled to zero and its checks have nothing to measure"
         );
-        return if checks.is_empty() { Ok(()) } else { run.rest(waits) };
+        let has_hooks = run.plan.hooks.iter().any(|hook| hook.is(HookType::PreRollout) || hook.is(HookType::Rollout));
+        return if checks.is_empty() && (!has_hooks || run.plan.size_at(step, 100) == 0) {
+            Ok(())
+        } else {
+            run.rest(waits)
+        };
     };
-    let mut pending = None;
+    let mut pending = hooks::objection(run, HookType::Rollout);
     for check in &checks {
         let found = fill(run, check).map(|filled| current(run, &filled, step).cloned());
         let name = &check.name;
@@ -125,14 +130,10 @@ fn fill(run: &Run<'_, '_>, check: &Check) -> Result<Check, String> {
         .map(|(name, value)| (name.to_owned(), value)),
     );
     // The workload's owner chooses its name and variables, and must not steer the cluster's credentials with them.
-    if is_cluster_plan(run) && check.secret().is_some() && check.url().is_some_and(|url| url.contains("{{")) {
+    if run.is_of_cluster_plan() && check.secret().is_some() && check.url().is_some_and(|url| url.contains("{{")) {
         return Err("a cluster plan that uses a Secret must have a URL without templates".into());
     }
     template::fill(check, &values)
-}
-
-fn is_cluster_plan(run: &Run<'_, '_>) -> bool {
-    run.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name())
 }
 
 fn definition(check: &Check) -> String {
@@ -152,11 +153,14 @@ fn ask(run: &mut Run<'_, '_>, check: &Check, step: u32, due: Timestamp) {
         run.pass.tasks.push(Task {
             scope: scope(run, check, step),
             after: current(run, check, step).map(|last| last.measured_at),
-            check: check.clone(),
-            interval: run.plan.interval(check),
-            is_of_cluster_plan: is_cluster_plan(run),
-            pod_hash: run.canary_hash(),
-            canary_generation: run.canary().map_or(0, |set| set.meta.generation),
+            is_of_cluster_plan: run.is_of_cluster_plan(),
+            work: match check.probe.clone() {
+                Some(probe) => {
+                    let generation = run.canary().map_or(0, |set| set.meta.generation);
+                    Work::Probe { probe, interval: run.plan.interval(check), pod_hash: run.canary_hash(), generation }
+                }
+                None => Work::Query(Box::new(check.clone())),
+            },
         });
     }
 }

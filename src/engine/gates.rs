@@ -1,8 +1,9 @@
 //! Gates: waiting for approvals, counting them, and timing out.
 
-use super::{Flow, Stop, run::Run};
+use super::{Flow, Stop, hooks, run::Run};
 use crate::model::{
     decision::Action,
+    hook::HookType,
     json::one_line,
     plan::Gate,
     revision::Revision,
@@ -34,27 +35,37 @@ pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
         (Action::ConfirmStep, Some(step)) => format!("{action} at step {step}"),
         _ => action.to_string(),
     };
-    if run.status.gate_rules(action).is_some() && run.status.gate.as_ref().is_none_or(|gate| gate.action != action) {
+    let kind = match action {
+        Action::ConfirmRollout => Some(HookType::ConfirmRollout),
+        Action::ConfirmPromotion => Some(HookType::ConfirmPromotion),
+        _ => None,
+    };
+    let objection = kind.and_then(|kind| hooks::objection(run, kind));
+    let is_reached = run.status.gate.as_ref().is_some_and(|gate| gate.action == action);
+    if !is_reached && (run.status.gate_rules(action).is_some() || objection.is_some()) {
         let first_decision = u32::try_from(run.revision.spec.decisions.len()).unwrap_or(u32::MAX);
         run.status.gate = Some(ReachedGate { action, since: run.pass.now, first_decision });
         run.note("Waiting", format!("Waiting for {name}"));
         check_timeout(run)?;
     }
-    let Some((_, rules, approvers)) = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action)
-    else {
-        return Ok(());
-    };
-    if is_short(&rules, &approvers) {
-        let who =
-            if approvers.is_empty() { String::new() } else { format!(" ({})", one_line(&approvers.join(", "), 300)) };
-        let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals{who}", approvers.len(), rules.needed()));
-        let groups = (!rules.groups.is_empty())
-            .then(|| format!("; approvers must be in {}", one_line(&rules.groups.join(" or "), 200)));
-        return run.rest(format!("Waiting for {name}{}{}", count.unwrap_or_default(), groups.unwrap_or_default()));
+    let tally = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action);
+    let shortfall = tally.as_ref().filter(|(_, rules, approvers)| is_short(rules, approvers));
+    if let Some(message) = shortfall.map(|(_, rules, approvers)| waiting(&name, rules, approvers)).or(objection) {
+        return run.rest(message);
     }
-    run.status.gate = None;
-    run.note("Approved", format!("{name} approved by {}", one_line(&approvers.join(", "), 400)));
+    if run.status.gate.take_if(|gate| gate.action == action).is_some() {
+        let who = tally.map_or("its hooks".to_owned(), |(.., approvers)| one_line(&approvers.join(", "), 400));
+        run.note("Approved", format!("{name} approved by {who}"));
+    }
     Ok(())
+}
+
+fn waiting(name: &str, rules: &Gate, approvers: &[&str]) -> String {
+    let who = if approvers.is_empty() { String::new() } else { format!(" ({})", one_line(&approvers.join(", "), 300)) };
+    let count = (rules.needed() > 1).then(|| format!(": {} of {} approvals{who}", approvers.len(), rules.needed()));
+    let groups = (!rules.groups.is_empty())
+        .then(|| format!("; approvers must be in {}", one_line(&rules.groups.join(" or "), 200)));
+    format!("Waiting for {name}{}{}", count.unwrap_or_default(), groups.unwrap_or_default())
 }
 
 pub(super) fn check_timeout(run: &mut Run<'_, '_>) -> Flow {

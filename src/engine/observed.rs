@@ -28,6 +28,8 @@ pub struct Observed {
     pub name: String,
     /// Why the last write failed. The engine then reports that, and waits.
     pub refusal: Option<String>,
+    /// No task will be run, so the end of a revision must not wait for one.
+    pub is_offline: bool,
     /// What the tasks have measured lately, oldest first.
     pub measurements: Vec<Measurement>,
     pub(super) deployment: Option<Deployment>,

@@ -84,6 +84,7 @@ fn fit(mut plan: Plan, shortcut: Option<Shortcut>, recreates: bool) -> Plan {
         plan.steps.clear();
         if plan.fast_track_skips_gates() {
             plan.gates = None;
+            plan.hooks.retain(|hook| !hook.confirms());
         }
     }
     if recreates {
@@ -115,6 +116,13 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
     let Gates { confirm_rollout, confirm_promotion } = old.gates.clone().unwrap_or_default();
     confirm_rollout.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_rollout, gate));
     confirm_promotion.inspect(|gate| require(&mut new.gates.get_or_insert_default().confirm_promotion, gate));
+    let dropped = old
+        .hooks
+        .iter()
+        .filter(|hook| hook.confirms() && !new.hooks.iter().any(|it| it.name == hook.name && it.kind == hook.kind));
+    let dropped: Vec<_> = dropped.cloned().collect();
+    new.hooks.retain(|hook| dropped.iter().all(|kept| kept.name != hook.name));
+    new.hooks.extend(dropped);
     let current = run.status.step.unwrap_or(0);
     let was_done = run.status.gate.as_ref().is_some_and(|gate| gate.action == Action::ConfirmPromotion);
     let asks_more = old

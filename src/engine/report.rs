@@ -1,12 +1,12 @@
 //! Completes the draft of a revision's status, and decides whether it is worth a write.
 
-use super::{Change, Event, Flow, Stop, gates, interrupts, run::Run, weights, write};
+use super::{Change, Event, Flow, Stop, gates, hooks, interrupts, run::Run, weights, write};
 use crate::{
     model::{
         json::to_value,
         kind::Kind,
         span::Span,
-        status::{Condition, Phase, RevisionStatus, Side},
+        status::{Condition, Entry, Phase, RevisionStatus, Side},
     },
     workloads::replica_set::ReplicaSet,
 };
@@ -16,12 +16,14 @@ const LONGEST_TIMELINE: usize = 50;
 const BRIEF: Span = Span::seconds(2);
 /// Pod counts alone are written no more often than this.
 const ROUTINE: Span = Span::seconds(60);
-const WARNINGS: [&str; 10] = [
+const WARNINGS: [&str; 12] = [
     "Failed",
     "RolledBack",
     "PodFailed",
     "CheckFailed",
     "CheckHalted",
+    "HookFailed",
+    "HookRefused",
     "ProgressDeadlineExceeded",
     "GateTimedOut",
     "Stalled",
@@ -43,12 +45,14 @@ pub(super) fn conclude(mut run: Run<'_, '_>, flow: Flow) -> Flow {
     if !is_transition && !is_worth_writing(&mut run) {
         return Err(Stop::Wait);
     }
+    let event = |entry: &Entry| {
+        let warning = WARNINGS.contains(&entry.reason.as_str());
+        let message = format!("Revision {}: {}", run.revision.spec.number, entry.message);
+        Event { warning, reason: entry.reason.clone(), message, calls: hooks::for_event(&run, entry, warning) }
+    };
+    let events: Vec<Event> = run.entries.iter().map(event).collect();
     let Run { pass, revision, mut status, entries, .. } = run;
-    pass.events.extend(entries.iter().map(|entry| Event {
-        warning: WARNINGS.contains(&entry.reason.as_str()),
-        reason: entry.reason.clone(),
-        message: format!("Revision {}: {}", revision.spec.number, entry.message),
-    }));
+    pass.events.extend(events);
     status.timeline.extend(entries);
     status.timeline.drain(..status.timeline.len().saturating_sub(LONGEST_TIMELINE));
     status.clock.updated_at = Some(pass.now);
@@ -76,6 +80,9 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
     let mut essence = RevisionStatus { message: String::new(), weight: 0, ..status.clone() };
     essence.conditions.iter_mut().for_each(|condition| condition.message.clear());
     essence.clock.progress = None;
+    for hook in &mut essence.hooks {
+        (hook.message, hook.answered_at) = (String::new(), jiff::Timestamp::UNIX_EPOCH);
+    }
     for check in &mut essence.checks {
         (check.message, check.measured_at) = (String::new(), jiff::Timestamp::UNIX_EPOCH);
     }

@@ -1,10 +1,11 @@
 //! One pass over a running revision, on a draft of its status.
 
-use super::{Flow, Observed, Pass, Stop, ending, interrupts, promote, replan, report, settle, steps, targets};
+use super::{Flow, Observed, Pass, Stop, ending, hooks, interrupts, promote, replan, report, settle, steps, targets};
 use crate::{
     model::{
         hold::Hold,
         json::one_line,
+        kind::Kind,
         names,
         plan::{OnDeadline, Plan},
         revision::Revision,
@@ -48,6 +49,9 @@ impl<'a> Run<'_, 'a> {
         let (deployment, hold) = interrupts::check(self)?;
         replan::refresh(self, deployment)?;
         interrupts::check_bypass(self, hold);
+        if self.status.bypass.is_none() {
+            hooks::listen_for_rollback(self)?;
+        }
         if self.status.phase == Phase::Pending {
             steps::begin(self, deployment, hold)?;
         }
@@ -88,6 +92,10 @@ impl<'a> Run<'_, 'a> {
         self.status.clock.paused_at = None;
         self.enter(if becomes_stable { Phase::Promoting } else { Phase::RollingBack }, reason, message);
         Err(Stop::Wait)
+    }
+
+    pub fn is_of_cluster_plan(&self) -> bool {
+        self.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name())
     }
 
     pub fn is_paused(&self) -> bool {

@@ -3,13 +3,16 @@
 use serde_json::json;
 
 use super::{
-    Flow, Query, Stop, checks, gates, replan,
+    Flow, Query, Stop, checks, gates, hooks, replan,
     run::Run,
     settle::{self, Settling},
     targets, weights, write,
 };
 use crate::{
-    model::{amount::Amount, decision::Action, hold::Hold, json::Json, kind::Kind, marks, span::Span, status::Phase},
+    model::{
+        amount::Amount, decision::Action, hold::Hold, hook::HookType, json::Json, kind::Kind, marks, span::Span,
+        status::Phase,
+    },
     traffic::service::Service,
     workloads::{
         deployment::Deployment,
@@ -102,6 +105,15 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
         size = size.min(run.canary().map_or(0, |set| set.size).max(run.plan.size_at(step - 1, deployment.replicas)));
     }
     separate_services(run)?;
+    // With no route it is the pods that bring the traffic, so this comes before they start.
+    let rises = run.plan.weight_at(step) > run.plan.weight_at(step - 1);
+    if rises && !frozen && run.status.clock.step_reached_at.is_none() {
+        let earlier = run.plan.size_at(step - 1, deployment.replicas);
+        run.canary()
+            .filter(|set| set.size < earlier)
+            .map_or(Ok(()), |set| write::ensure_size(&seen.name, set, earlier))?;
+        hooks::pass_once(run, HookType::ConfirmTrafficIncrease)?;
+    }
     let Some(canary) = run.canary() else {
         return if size == 0 { Ok(()) } else { create_canary(run, deployment, size) };
     };
@@ -121,6 +133,7 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
     }
     let weight = if size == 0 { 0 } else { run.plan.weight_at(step) };
     if run.status.clock.step_reached_at.is_none() {
+        hooks::pass_once(run, HookType::PreRollout)?;
         wait_for_stable(run, canary, Amount::Percent(100 - weight.min(100)).of(deployment.replicas))?;
     }
     weights::raise_to(run, canary, weight)

@@ -3,25 +3,46 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    analysis::{Check, Limit, OnNoData, Verdict},
+    analysis::{Check, Limit, OnNoData, Probe, Verdict},
+    hook::Hook,
     json::one_line,
     span::Span,
 };
 
-/// One measurement. The worker runs it for as long as the engine keeps asking for an equal one.
+/// One measurement or call. The worker runs it for as long as the engine keeps asking for an equal one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     /// Tells the revision, step and definition that it is for from all others.
     pub scope: String,
     /// The end of the last measurement, which makes this one another task.
     pub after: Option<Timestamp>,
-    /// With its templates filled in.
-    pub check: Check,
-    pub interval: Span,
     pub is_of_cluster_plan: bool,
-    pub pod_hash: String,
-    /// Changes when the canary is resized, since a probe must then find its pods again.
-    pub canary_generation: u32,
+    pub work: Work,
+}
+
+impl Task {
+    /// A call that is under way is not made again just because the phase in its payload has moved on.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.scope, self.after) == (&other.scope, other.after)
+            && (matches!(self.work, Work::Call { .. }) || self.work == other.work)
+    }
+}
+
+/// Templates are filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// `generation` changes when the canary is resized, since a probe must then find its pods again.
+    Probe {
+        probe: Probe,
+        interval: Span,
+        pod_hash: String,
+        generation: u32,
+    },
+    Query(Box<Check>),
+    Call {
+        hook: Hook,
+        payload: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,11 +54,18 @@ pub struct Measurement {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reading {
+    /// A hook said yes.
+    Agreed,
     Number(f64),
     Empty,
     Several(usize),
     Error(String),
-    Requests { sent: u32, failed: u32, p99: Span, first_failure: String },
+    Requests {
+        sent: u32,
+        failed: u32,
+        p99: Span,
+        first_failure: String,
+    },
 }
 
 pub(super) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
@@ -50,7 +78,7 @@ pub(super) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
     match reading {
         Reading::Error(cause) => (Verdict::Error, format!("it could not be measured: {}", one_line(cause, 300))),
         Reading::Several(count) => (Verdict::Error, format!("the result has {count} values; aggregate them into one")),
-        Reading::Empty => no_data("the result is empty"),
+        Reading::Empty | Reading::Agreed => no_data("the result is empty"),
         Reading::Number(value) if value.is_nan() => no_data("the result is NaN, as from a ratio with no traffic"),
         Reading::Number(value) => match (min.filter(|min| value < min), max.filter(|max| value > max)) {
             (Some(min), _) => (Verdict::Failed, format!("{value} is below the minimum of {min}")),

@@ -12,10 +12,10 @@ use super::span::Span;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Analysis {
-    /// How much time one measurement covers. Default 30s.
+    /// How much time one measurement covers, and how long a hook is left before it is asked again. Default 30s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Span>,
-    /// This many failed measurements of one check roll back. One already halts the step. Default 2.
+    /// This many failed measurements of one check, or calls of one pre-rollout or rollout hook, roll back. One already halts the step. Default 2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_threshold: Option<u32>,
     /// At most 20. They run from the moment a step is reached until it is left, also at gates and in pauses.
@@ -154,7 +154,7 @@ pub struct Web {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
-    /// A Secret with the label rollgate.dev/readable=true, beside the plan; for a cluster plan, in Rollgate's namespace. Its keys are token, or username and password; header.NAME; and ca.crt.
+    /// A Secret with the label rollgate.dev/readable=true, beside the plan; for a cluster plan, in Rollgate's namespace. Its keys are token, or username and password; header.NAME; signing-key; and ca.crt.
     pub name: String,
 }
 

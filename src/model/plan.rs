@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     amount::Amount,
     analysis::{Analysis, Check},
+    hook::Hook,
     span::Span,
     status::Condition,
     template::Values,
@@ -43,6 +44,9 @@ pub struct Plan {
     /// Checks that judge the canary during its steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub analysis: Option<Analysis>,
+    /// Calls to your own services, with Flagger's hook types and payload. At most 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
     /// How long a revision may go without progress. Time at a gate or in a pause does not count. Default 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress_deadline: Option<Span>,
@@ -206,7 +210,11 @@ impl Plan {
     }
 
     pub fn interval(&self, check: &Check) -> Span {
-        check.interval.or(self.analysis.as_ref().and_then(|analysis| analysis.interval)).unwrap_or(Span::seconds(30))
+        check.interval.unwrap_or(self.hook_interval())
+    }
+
+    pub fn hook_interval(&self) -> Span {
+        self.analysis.as_ref().and_then(|analysis| analysis.interval).unwrap_or(Span::seconds(30))
     }
 
     pub fn failure_threshold(&self) -> u32 {

@@ -10,6 +10,7 @@ use super::{
     analysis::CheckStatus,
     decision::Action,
     hold::{Exemption, is_false},
+    hook::HookStatus,
     plan::{Gate, Plan},
 };
 
@@ -46,6 +47,9 @@ pub struct RevisionStatus {
     /// The last measurement of each check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
+    /// The last answer of each hook.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookStatus>,
     /// The gate that the revision has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<ReachedGate>,

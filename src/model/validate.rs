@@ -1,6 +1,7 @@
 //! Reads a plan, and says in the user's terms what is wrong with it.
 
 mod checks;
+mod hooks;
 
 use serde_json::Value;
 
@@ -80,6 +81,7 @@ impl Faults {
         self.steps(plan);
         if self.0.is_empty() {
             self.analysis(plan);
+            self.hooks(plan);
         }
         self.require(plan.deadline() >= Span::seconds(1), "progressDeadline", "use 1s or more");
         let at_most = format!("use {MOST_HISTORY} or less");

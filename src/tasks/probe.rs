@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     cluster::Cluster,
     egress::{self, Failure, Reply, Transport, failure},
-    engine::{Query, Reading, Task},
+    engine::{Query, Reading},
     model::{
         analysis::{Probe, Protocol},
         json::Json,
@@ -30,9 +30,15 @@ const MOST_IN_FLIGHT: usize = 32;
 const HEALTH_REQUEST: [u8; 5] = [0; 5];
 const SERVING: [u8; 7] = [0, 0, 0, 0, 2, 8, 1];
 
-pub async fn run(cluster: &Cluster, namespace: &str, task: &Task, probe: &Probe) -> Result<Reading, Failure> {
+pub async fn run(
+    cluster: &Cluster,
+    namespace: &str,
+    probe: &Probe,
+    pod_hash: &str,
+    interval: Span,
+) -> Result<Reading, Failure> {
     let pods = cluster
-        .query(namespace, &Query::labelled(Kind::Pod, Selector::label(POD_HASH, &task.pod_hash)))
+        .query(namespace, &Query::labelled(Kind::Pod, Selector::label(POD_HASH, pod_hash)))
         .await
         .map_err(failure)?;
     let is_ready = |pod: &&Value| {
@@ -41,7 +47,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, task: &Task, probe: &Probe)
     };
     let targets =
         pods["items"].items().iter().filter(is_ready).map(|pod| address(pod, probe)).collect::<Result<Vec<_>, _>>()?;
-    let (began, length) = (tokio::time::Instant::now(), task.interval.duration());
+    let (began, length) = (tokio::time::Instant::now(), interval.duration());
     let count = u32::try_from(length.as_secs())
         .unwrap_or(u32::MAX)
         .saturating_mul(probe.rate.unwrap_or(10))

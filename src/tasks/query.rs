@@ -3,28 +3,26 @@
 use std::time::Duration;
 
 use http::{Request, header::CONTENT_TYPE};
-use http_body_util::Full;
 use jsonpath_rust::JsonPath;
 use serde_json::Value;
 
 use super::Context;
 use crate::{
-    egress::{self, Failure, Reply, Transport, credentials::Credentials, failure, guard},
+    egress::{Failure, failure},
     engine::{Reading, Task},
-    model::{json::Json, template::url_encoded},
+    model::{analysis::Check, json::Json, template::url_encoded},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-pub async fn run(context: &Context, namespace: &str, task: &Task) -> Result<Reading, Failure> {
-    let check = &task.check;
+pub async fn run(context: &Context, namespace: &str, task: &Task, check: &Check) -> Result<Reading, Failure> {
     let request = match (&check.prometheus, &check.web) {
         (Some(source), _) => Request::get(format!(
             "{}/api/v1/query?query={}",
             source.address.trim_end_matches('/'),
             url_encoded(&source.query)
         ))
-        .body(Full::default()),
+        .body(String::new()),
         (_, Some(source)) => {
             let start = if source.body.is_some() {
                 Request::post(&source.url).header(CONTENT_TYPE, "application/json")
@@ -32,11 +30,12 @@ pub async fn run(context: &Context, namespace: &str, task: &Task) -> Result<Read
                 Request::get(&source.url)
             };
             let headed = source.headers.iter().fold(start, |request, (name, value)| request.header(name, value));
-            headed.body(source.body.clone().unwrap_or_default().into())
+            headed.body(source.body.clone().unwrap_or_default())
         }
         _ => return Err(failure("the check has no source")),
     };
-    let reply = tokio::time::timeout(DEADLINE, call(context, namespace, task, request.map_err(failure)?)).await;
+    let reply =
+        tokio::time::timeout(DEADLINE, context.call(namespace, task, check.secret(), request.map_err(failure)?)).await;
     let reply = reply.map_err(|_| failure(format!("no answer within {DEADLINE:?}")))??;
     let document: Result<Value, _> = serde_json::from_slice(&reply.body);
     if !reply.status.is_success() {
@@ -51,31 +50,6 @@ pub async fn run(context: &Context, namespace: &str, task: &Task) -> Result<Read
         Some(source) => single(&document.query(&source.json_path).map_err(failure)?),
         None => prometheus_result(&document["data"]),
     }
-}
-
-async fn call(
-    context: &Context,
-    namespace: &str,
-    task: &Task,
-    mut request: Request<Full<hyper::body::Bytes>>,
-) -> Result<Reply, Failure> {
-    let secret = task.check.secret();
-    // A cluster plan's credentials must never reach a Service that a tenant controls.
-    let services_of = Some(namespace).filter(|_| !task.is_of_cluster_plan || secret.is_none());
-    let address = guard::resolve(&context.cluster, &context.allowed, services_of, request.uri()).await?;
-    let home = if task.is_of_cluster_plan { &context.own_namespace } else { namespace };
-    let credentials = match secret {
-        Some(secret) => Credentials::read(&context.cluster, home, &secret.name).await?,
-        None => Credentials::default(),
-    };
-    request.headers_mut().extend(credentials.headers);
-    let is_tls = request.uri().scheme_str() == Some("https");
-    egress::exchange(
-        address,
-        if is_tls { Transport::Tls(credentials.authorities.as_deref()) } else { Transport::Http1 },
-        request,
-    )
-    .await
 }
 
 fn prometheus_result(data: &Value) -> Result<Reading, Failure> {

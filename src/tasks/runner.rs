@@ -10,6 +10,7 @@ use crate::engine::{Measurement, Task};
 
 /// For each check. A result that changes anything is stored at once, so older ones only repeat it.
 const MOST_KEPT: usize = 4;
+const MOST_IN_ALL: usize = 200;
 
 #[derive(Default)]
 pub struct Runner {
@@ -21,9 +22,11 @@ pub struct Runner {
 
 impl Runner {
     pub fn want(&mut self, context: &Arc<Context>, namespace: &str, wanted: Vec<Task>) {
-        self.running.extract_if(.., |(task, _)| !wanted.contains(task)).for_each(|(_, handle)| handle.abort());
+        self.running
+            .extract_if(.., |(task, _)| !wanted.iter().any(|it| it.is_same_as(task)))
+            .for_each(|(_, handle)| handle.abort());
         for task in wanted {
-            if self.running.iter().all(|(running, _)| *running != task) {
+            if self.running.iter().all(|(running, _)| !running.is_same_as(&task)) {
                 let (context, namespace, copy) = (context.clone(), namespace.to_owned(), task.clone());
                 let handle = self.tasks.spawn(async move {
                     let reading = context.perform(&namespace, &copy).await;
@@ -51,8 +54,7 @@ impl Runner {
     }
 
     fn keep(&mut self, new: Measurement) {
-        let stage = |measurement: &Measurement| measurement.scope.rsplit_once('/').map(|(stage, _)| stage.to_owned());
-        self.measurements.retain(|old| stage(old) == stage(&new));
+        self.measurements.drain(..self.measurements.len().saturating_sub(MOST_IN_ALL));
         let alike: Vec<usize> =
             (0..self.measurements.len()).filter(|index| self.measurements[*index].scope == new.scope).collect();
         if alike.len() >= MOST_KEPT {

@@ -57,6 +57,8 @@ pub struct Driver<'a> {
     pub seen: Observed,
     /// The [`identity`] of everything that was read or written.
     pub versions: BTreeSet<String>,
+    /// What event hooks are to be told.
+    pub announcements: Vec<Task>,
     list_versions: BTreeMap<Query, String>,
 }
 
@@ -67,10 +69,13 @@ pub fn identity(object: &Value) -> String {
 
 impl<'a> Driver<'a> {
     pub fn new(cluster: &'a Cluster, writer: Writer<'a>, namespace: &str, name: &str) -> Self {
+        let mut seen = Observed::new(namespace, name);
+        seen.is_offline = matches!(writer, Writer::Offline);
         Self {
             cluster,
             writer,
-            seen: Observed::new(namespace, name),
+            seen,
+            announcements: Vec::new(),
             versions: BTreeSet::new(),
             list_versions: BTreeMap::new(),
         }
@@ -79,6 +84,7 @@ impl<'a> Driver<'a> {
     pub async fn drive(&mut self) -> Result<Rest, Halt> {
         let mut events = Vec::new();
         let result = self.act(&mut events).await;
+        self.announcements.extend(events.iter_mut().flat_map(|event| std::mem::take(&mut event.calls)));
         // Afterwards, so that no Event stands between a decision and its effect.
         self.report(events).await;
         result

@@ -39,6 +39,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
         driver.seen.measurements.clone_from(&runner.measurements);
         let result = driver.drive().await;
         drop(permit);
+        shared.tasks.announce(&key.namespace, std::mem::take(&mut driver.announcements));
         match result {
             Ok(Rest { refusal: None, .. }) if !driver.seen.is_engaged() => {
                 if shared.queue.retire(key, &driver.versions) {

@@ -40,7 +40,7 @@ fn wrong_values_are_refused(scene: Scene<'_>) {
 
 fn the_example_plans_are_accepted(scene: Scene<'_>) {
     scene.kubectl("admin", "apply --dry-run=server -f examples/plans.yaml").ok().says("four-eyes");
-    for page in ["README.md", "docs/plans.md", "docs/checks.md"] {
+    for page in ["README.md", "docs/plans.md", "docs/checks.md", "docs/hooks.md"] {
         let page = std::fs::read_to_string(project().join(page)).unwrap();
         let plan = page.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
         scene.kubectl("admin", "apply --dry-run=server -f -").input(&plan).ok().says("rolloutplan");

@@ -8,6 +8,7 @@ mod checks;
 mod commands;
 mod failures;
 mod holding;
+mod hooks;
 mod interruptions;
 mod model;
 mod real_node;
@@ -66,6 +67,7 @@ const MODULES: &[&[Test]] = &[
     traffic::TESTS,
     records::TESTS,
     checks::TESTS,
+    hooks::TESTS,
     model::TESTS,
     chart::TESTS,
     availability::TESTS,

@@ -160,7 +160,7 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; and ca.crt.
+                                    header.NAME; signing-key; and ca.crt.
                                   type: string
                               required:
                               - name
@@ -192,7 +192,7 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; and ca.crt.
+                                    header.NAME; signing-key; and ca.crt.
                                   type: string
                               required:
                               - name
@@ -210,13 +210,15 @@ spec:
                     type: array
                   failureThreshold:
                     description: >-
-                      This many failed measurements of one check roll back. One already halts the
-                      step. Default 2.
+                      This many failed measurements of one check, or calls of one pre-rollout or
+                      rollout hook, roll back. One already halts the step. Default 2.
                     format: int64
                     minimum: 0.0
                     type: integer
                   interval:
-                    description: How much time one measurement covers. Default 30s.
+                    description: >-
+                      How much time one measurement covers, and how long a hook is left before it is
+                      asked again. Default 30s.
                     pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                     type: string
                 type: object
@@ -297,6 +299,63 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              hooks:
+                description: Calls to your own services, with Flagger's hook types and payload. At most 20.
+                items:
+                  properties:
+                    metadata:
+                      additionalProperties:
+                        type: string
+                      description: Sent unchanged in the payload.
+                      type: object
+                    name:
+                      description: Names the hook in the status and in its payload.
+                      type: string
+                    retries:
+                      description: >-
+                        Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501.
+                        Default 0.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    secretRef:
+                      description: >-
+                        Credentials for the receiver. With the key signing-key, the payload is also
+                        signed.
+                      properties:
+                        name:
+                          description: >-
+                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                            header.NAME; signing-key; and ca.crt.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    timeout:
+                      description: For each attempt, up to 10m. Default 10s.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    type:
+                      description: "When it is called: confirm-rollout, pre-rollout, rollout (the default), confirm-traffic-increase, confirm-promotion, post-rollout, rollback or event."
+                      enum:
+                      - confirm-rollout
+                      - pre-rollout
+                      - rollout
+                      - confirm-traffic-increase
+                      - confirm-promotion
+                      - post-rollout
+                      - rollback
+                      - event
+                      type: string
+                    url:
+                      description: Gets a POST with JSON. Status 200, 201 or 202 means yes.
+                      type: string
+                  required:
+                  - name
+                  - url
+                  type: object
+                type: array
               onDeadline:
                 description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
                 enum:
@@ -611,7 +670,7 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; and ca.crt.
+                                    header.NAME; signing-key; and ca.crt.
                                   type: string
                               required:
                               - name
@@ -643,7 +702,7 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; and ca.crt.
+                                    header.NAME; signing-key; and ca.crt.
                                   type: string
                               required:
                               - name
@@ -661,13 +720,15 @@ spec:
                     type: array
                   failureThreshold:
                     description: >-
-                      This many failed measurements of one check roll back. One already halts the
-                      step. Default 2.
+                      This many failed measurements of one check, or calls of one pre-rollout or
+                      rollout hook, roll back. One already halts the step. Default 2.
                     format: int64
                     minimum: 0.0
                     type: integer
                   interval:
-                    description: How much time one measurement covers. Default 30s.
+                    description: >-
+                      How much time one measurement covers, and how long a hook is left before it is
+                      asked again. Default 30s.
                     pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                     type: string
                 type: object
@@ -748,6 +809,63 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              hooks:
+                description: Calls to your own services, with Flagger's hook types and payload. At most 20.
+                items:
+                  properties:
+                    metadata:
+                      additionalProperties:
+                        type: string
+                      description: Sent unchanged in the payload.
+                      type: object
+                    name:
+                      description: Names the hook in the status and in its payload.
+                      type: string
+                    retries:
+                      description: >-
+                        Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501.
+                        Default 0.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    secretRef:
+                      description: >-
+                        Credentials for the receiver. With the key signing-key, the payload is also
+                        signed.
+                      properties:
+                        name:
+                          description: >-
+                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                            header.NAME; signing-key; and ca.crt.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    timeout:
+                      description: For each attempt, up to 10m. Default 10s.
+                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                      type: string
+                    type:
+                      description: "When it is called: confirm-rollout, pre-rollout, rollout (the default), confirm-traffic-increase, confirm-promotion, post-rollout, rollback or event."
+                      enum:
+                      - confirm-rollout
+                      - pre-rollout
+                      - rollout
+                      - confirm-traffic-increase
+                      - confirm-promotion
+                      - post-rollout
+                      - rollback
+                      - event
+                      type: string
+                    url:
+                      description: Gets a POST with JSON. Status 200, 201 or 202 means yes.
+                      type: string
+                  required:
+                  - name
+                  - url
+                  type: object
+                type: array
               onDeadline:
                 description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
                 enum:
@@ -1268,6 +1386,41 @@ spec:
                 - firstDecision
                 - since
                 type: object
+              hooks:
+                description: The last answer of each hook.
+                items:
+                  description: A hook's last answer.
+                  properties:
+                    agreed:
+                      description: Whether it answered yes.
+                      type: boolean
+                    answeredAt:
+                      description: When it answered.
+                      format: date-time
+                      type: string
+                    failures:
+                      description: How often a pre-rollout or rollout hook has failed in this revision.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    hash:
+                      description: The hash of the hook's definition and of the step that the answer is for.
+                      type: string
+                    message:
+                      description: The answer, in a few words.
+                      type: string
+                    name:
+                      description: The hook's name.
+                      type: string
+                  required:
+                  - agreed
+                  - answeredAt
+                  - failures
+                  - hash
+                  - message
+                  - name
+                  type: object
+                type: array
               message:
                 description: What is happening, in a sentence.
                 type: string
@@ -1461,7 +1614,7 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; and ca.crt.
+                                            header.NAME; signing-key; and ca.crt.
                                           type: string
                                       required:
                                       - name
@@ -1493,7 +1646,7 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; and ca.crt.
+                                            header.NAME; signing-key; and ca.crt.
                                           type: string
                                       required:
                                       - name
@@ -1511,13 +1664,15 @@ spec:
                             type: array
                           failureThreshold:
                             description: >-
-                              This many failed measurements of one check roll back. One already halts the
-                              step. Default 2.
+                              This many failed measurements of one check, or calls of one pre-rollout or
+                              rollout hook, roll back. One already halts the step. Default 2.
                             format: int64
                             minimum: 0.0
                             type: integer
                           interval:
-                            description: How much time one measurement covers. Default 30s.
+                            description: >-
+                              How much time one measurement covers, and how long a hook is left before it is
+                              asked again. Default 30s.
                             pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                             type: string
                         type: object
@@ -1596,6 +1751,63 @@ spec:
                         format: int64
                         minimum: 0.0
                         type: integer
+                      hooks:
+                        description: Calls to your own services, with Flagger's hook types and payload. At most 20.
+                        items:
+                          properties:
+                            metadata:
+                              additionalProperties:
+                                type: string
+                              description: Sent unchanged in the payload.
+                              type: object
+                            name:
+                              description: Names the hook in the status and in its payload.
+                              type: string
+                            retries:
+                              description: >-
+                                Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501.
+                                Default 0.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            secretRef:
+                              description: >-
+                                Credentials for the receiver. With the key signing-key, the payload is also
+                                signed.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            timeout:
+                              description: For each attempt, up to 10m. Default 10s.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            type:
+                              description: "When it is called: confirm-rollout, pre-rollout, rollout (the default), confirm-traffic-increase, confirm-promotion, post-rollout, rollback or event."
+                              enum:
+                              - confirm-rollout
+                              - pre-rollout
+                              - rollout
+                              - confirm-traffic-increase
+                              - confirm-promotion
+                              - post-rollout
+                              - rollback
+                              - event
+                              type: string
+                            url:
+                              description: Gets a POST with JSON. Status 200, 201 or 202 means yes.
+                              type: string
+                          required:
+                          - name
+                          - url
+                          type: object
+                        type: array
                       onDeadline:
                         description: "What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled."
                         enum:

@@ -14,10 +14,18 @@ use crate::model::{
 const MOST_CHECKS: usize = 20;
 const LONGEST_TEXT: usize = 4096;
 
+pub(super) fn is_url(text: &str) -> bool {
+    text.parse::<Uri>().is_ok_and(|url| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.authority().is_some_and(|it| !it.as_str().contains('@'))
+    })
+}
+
 impl Faults {
     pub(super) fn analysis(&mut self, plan: &Plan) {
         let checks = plan.checks();
         self.require(checks.len() <= MOST_CHECKS, "analysis.checks", &format!("use at most {MOST_CHECKS}"));
+        self.require(plan.hook_interval() >= Span::seconds(1), "analysis.interval", "use 1s or more");
         self.require(plan.failure_threshold() >= 1, "analysis.failureThreshold", "use 1 or more");
         for (index, step) in (0..).zip(&plan.steps) {
             let field = format!("steps[{index}].checks");
@@ -83,12 +91,8 @@ impl Faults {
             field,
             "no value would pass; make min no greater than max",
         );
-        let is_url = |url: Uri| {
-            matches!(url.scheme_str(), Some("http" | "https"))
-                && url.authority().is_some_and(|it| !it.as_str().contains('@'))
-        };
         self.require(
-            check.url().is_none_or(|url| url.parse().is_ok_and(is_url)),
+            check.url().is_none_or(is_url),
             field,
             "give a URL that starts with http:// or https://, and keep credentials in secretRef",
         );

@@ -1,7 +1,7 @@
 //! Somebody else's mutating webhook, which runs after Rollgate's and patches every Deployment of a namespace.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
+    io::{BufReader, Write},
     net::{TcpListener, TcpStream},
     sync::Arc,
 };
@@ -11,7 +11,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::{ServerConfig, ServerConnection, StreamOwned, crypto::CryptoProvider, pki_types::PrivateKeyDer};
 use serde_json::{Value, json};
 
-use crate::Lab;
+use crate::{Lab, receiver::Call};
 
 pub fn install(lab: &Lab, namespace: &str, patch: &Value) -> Result<()> {
     let pair = rcgen::generate_simple_self_signed(["10.0.0.1".to_owned()])?;
@@ -42,9 +42,7 @@ pub fn install(lab: &Lab, namespace: &str, patch: &Value) -> Result<()> {
 
 fn answer(stream: TcpStream, config: &Arc<ServerConfig>, patch: &str) -> Result<()> {
     let mut stream = BufReader::new(StreamOwned::new(ServerConnection::new(config.clone())?, stream));
-    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
-    let mut review: Value = serde_json::from_reader(stream.by_ref().take(length.parse()?))?;
+    let mut review: Value = serde_json::from_str(&Call::read(&mut stream)?.body)?;
     review["response"] =
         json!({"uid": review["request"].take()["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
     let body = review.to_string();

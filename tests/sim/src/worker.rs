@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use jiff::Timestamp;
 use rollgate::{
-    engine::{Change, Measurement, Next, Observed, Query, Reading, Task, Write, decide},
+    engine::{Change, Measurement, Next, Observed, Query, Reading, Task, Work, Write, decide},
     model::{json::Json, kind::Kind, marks::POD_HASH, meta::Meta, span::Span},
 };
 
@@ -69,10 +69,11 @@ impl Worker {
 
     fn end_tasks(&mut self, store: &Store) {
         for (task, ended) in self.running.extract_if(.., |(_, end)| *end <= store.now()) {
+            let Work::Probe { pod_hash, .. } = &task.work else { continue };
             let errs = store
                 .list(Kind::Pod)
                 .iter()
-                .any(|pod| pod.label(POD_HASH) == Some(&task.pod_hash) && image(pod).starts_with("Errs"));
+                .any(|pod| pod.label(POD_HASH) == Some(pod_hash) && image(pod).starts_with("Errs"));
             let reading = Reading::Requests {
                 sent: 10,
                 failed: if errs { 5 } else { 0 },
@@ -109,7 +110,7 @@ impl Worker {
                 self.running.retain(|(task, _)| tasks.contains(task));
                 let new: Vec<Task> =
                     tasks.into_iter().filter(|task| self.running.iter().all(|(other, _)| other != task)).collect();
-                self.running.extend(new.into_iter().map(|task| (task.clone(), task.interval.after(store.now()))));
+                self.running.extend(new.into_iter().map(|task| (task.clone(), Span::seconds(3).after(store.now()))));
                 self.answers.retain(|(query, _)| watch.contains(query) && seen.is_engaged());
                 self.until = until.filter(|_| seen.is_engaged());
                 return Ok(());

@@ -1,0 +1,175 @@
+//! Calls a plan's hooks at their moments, and acts on their answers.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    Flow, Stop,
+    run::Run,
+    verdict::{Reading, Task, Work},
+};
+use crate::model::{
+    hash::text_hash,
+    hook::{Hook, HookStatus, HookType},
+    json::{Json, one_line, to_text},
+    span::Span,
+    status::{Entry, Phase},
+};
+
+fn of(run: &Run<'_, '_>, kind: HookType) -> Vec<Hook> {
+    run.plan.hooks.iter().filter(|hook| hook.is(kind)).cloned().collect()
+}
+
+/// Keeps asking, and says what is awaited unless every hook's latest answer is yes.
+pub(super) fn objection(run: &mut Run<'_, '_>, kind: HookType) -> Option<String> {
+    let answers: Vec<_> = of(run, kind).into_iter().map(|hook| (poll(run, &hook), hook.name)).collect();
+    answers.into_iter().find_map(|(answer, name)| match answer {
+        Some(answer) => (!answer.agreed).then(|| format!("Waiting for hook {name}: {}", answer.message)),
+        None => Some(format!("Waiting for hook {name}")),
+    })
+}
+
+/// Calls hooks one after another, each until it has agreed once.
+pub(super) fn pass_once(run: &mut Run<'_, '_>, kind: HookType) -> Flow {
+    for hook in of(run, kind) {
+        let answer = take_in(run, &hook);
+        if answer.as_ref().is_some_and(|answer| answer.agreed) {
+            continue;
+        }
+        check_failures(run, answer.as_ref())?;
+        poll(run, &hook);
+        let detail = answer.map(|answer| format!(": {}", answer.message)).unwrap_or_default();
+        return run.rest(format!("Waiting for hook {}{detail}", hook.name));
+    }
+    Ok(())
+}
+
+/// Keeps the `rollout` hooks running, like checks.
+pub(super) fn measure(run: &mut Run<'_, '_>) -> Flow {
+    of(run, HookType::Rollout).iter().try_for_each(|hook| {
+        let answer = poll(run, hook);
+        check_failures(run, answer.as_ref())
+    })
+}
+
+pub(super) fn listen_for_rollback(run: &mut Run<'_, '_>) -> Flow {
+    for hook in of(run, HookType::Rollback) {
+        if poll(run, &hook).is_some_and(|answer| answer.agreed) {
+            return run.end(Phase::Failed, "RolledBack", format!("Rolled back by hook {}", hook.name));
+        }
+    }
+    Ok(())
+}
+
+/// Calls each `post-rollout` hook once, whatever it answers. Only the final phase waits for that.
+pub(super) fn announce_end(run: &mut Run<'_, '_>, phase: Phase) -> Flow {
+    let mut hooks = of(run, HookType::PostRollout);
+    hooks.retain(|hook| {
+        take_in(run, hook).is_none() && matches!(phase, Phase::Succeeded | Phase::Failed) && !run.seen.is_offline
+    });
+    for hook in &hooks {
+        poll(run, hook);
+    }
+    if hooks.is_empty() { Ok(()) } else { Err(Stop::Wait) }
+}
+
+/// The calls that tell `event` hooks of a transition.
+pub(super) fn for_event(run: &Run<'_, '_>, entry: &Entry, is_warning: bool) -> Vec<Task> {
+    let call = |mut hook: Hook| {
+        let added = [
+            ("eventMessage", entry.message.clone()),
+            ("eventType", if is_warning { "Warning" } else { "Normal" }.to_owned()),
+            ("timestamp", entry.at.as_millisecond().to_string()),
+        ];
+        hook.metadata.extend(added.map(|(key, value)| (key.to_owned(), value)));
+        task(run, &hook, None)
+    };
+    of(run, HookType::Event).into_iter().map(call).collect()
+}
+
+fn check_failures(run: &mut Run<'_, '_>, answer: Option<&HookStatus>) -> Flow {
+    match answer.filter(|answer| !answer.agreed && answer.failures >= run.plan.failure_threshold()) {
+        Some(answer) => {
+            run.end(Phase::Failed, "HookFailed", format!("Hook {} failed: {}", answer.name, answer.message))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Asks again an interval after the last answer, and returns that answer.
+fn poll(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
+    let answer = take_in(run, hook);
+    let (last, interval) = (answer.as_ref().map(|answer| answer.answered_at), run.plan.hook_interval());
+    let task = task(run, hook, last);
+    if run.pass.is_due(last.map_or(Timestamp::MIN, |last| Span::after(interval, last)))
+        && !run.pass.tasks.contains(&task)
+    {
+        run.pass.tasks.push(task);
+    }
+    answer
+}
+
+fn identity(run: &Run<'_, '_>, hook: &Hook) -> String {
+    let is_for_each_step = hook.is(HookType::Rollout) || hook.is(HookType::ConfirmTrafficIncrease);
+    text_hash(&to_text(&(hook, run.status.step.filter(|_| is_for_each_step))), 10)
+}
+
+fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
+    let (spec, status) = (&run.revision.spec, &run.status);
+    let phase = match (status.outcome.as_ref().map(|outcome| outcome.phase), status.phase) {
+        (Some(Phase::Succeeded), _) => "Succeeded",
+        (Some(_), _) => "Failed",
+        (None, Phase::Pending) => "Waiting",
+        (None, Phase::Promoting) => "Promoting",
+        (None, _) => "Progressing",
+    };
+    let images: Vec<&str> =
+        spec.template["spec"]["containers"].items().iter().map(|container| container["image"].text()).collect();
+    let mut payload = json!({
+        "name": spec.workload.name, "namespace": run.seen.namespace, "phase": phase, "checksum": spec.hash.get(..10),
+        "hook": hook.name, "revision": spec.number, "step": status.step, "weight": run.plan.weight_at(status.step.unwrap_or(0)), "images": images,
+    });
+    if !hook.metadata.is_empty() {
+        payload.put(&["metadata"], json!(hook.metadata));
+    }
+    let scope = format!("{}/{}", run.revision.meta.uid, identity(run, hook));
+    Task {
+        scope,
+        after,
+        is_of_cluster_plan: run.is_of_cluster_plan(),
+        work: Work::Call { hook: hook.clone(), payload: payload.to_string() },
+    }
+}
+
+fn take_in(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
+    let (seen, hash) = (run.seen, identity(run, hook));
+    let scope = format!("{}/{hash}", run.revision.meta.uid);
+    let current =
+        |run: &Run<'_, '_>| run.status.hooks.iter().find(|it| it.name == hook.name && it.hash == hash).cloned();
+    for measurement in seen.measurements.iter().filter(|measurement| measurement.scope == scope) {
+        if current(run).is_some_and(|last| last.answered_at >= measurement.ended) {
+            continue;
+        }
+        let (agreed, message) = match &measurement.reading {
+            Reading::Error(cause) => (false, one_line(cause, 300)),
+            reading => (*reading == Reading::Agreed, "it agreed".to_owned()),
+        };
+        let counts = !agreed && (hook.is(HookType::PreRollout) || hook.is(HookType::Rollout));
+        let earlier =
+            run.status.hooks.iter().position(|it| it.name == hook.name).map(|index| run.status.hooks.remove(index));
+        let failures = earlier.map_or(0, |earlier| earlier.failures).saturating_add(counts.into());
+        if (counts && failures < run.plan.failure_threshold()) || (!agreed && hook.is(HookType::PostRollout)) {
+            run.note("HookRefused", format!("Hook {} failed: {message}", hook.name));
+        }
+        run.status.hooks.push(HookStatus {
+            name: hook.name.clone(),
+            hash: hash.clone(),
+            agreed,
+            message,
+            answered_at: measurement.ended,
+            failures,
+        });
+        run.status.hooks.sort_by(|one, other| one.name.cmp(&other.name));
+    }
+    current(run)
+}

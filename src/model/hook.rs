@@ -1,0 +1,77 @@
+//! Hooks, with Flagger's types and payload. Doc comments here are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::analysis::SecretRef;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    /// Names the hook in the status and in its payload.
+    pub name: String,
+    /// When it is called: confirm-rollout, pre-rollout, rollout (the default), confirm-traffic-increase, confirm-promotion, post-rollout, rollback or event.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<HookType>,
+    /// Gets a POST with JSON. Status 200, 201 or 202 means yes.
+    pub url: String,
+    /// For each attempt, up to 10m. Default 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<super::span::Span>,
+    /// Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501. Default 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
+    /// Sent unchanged in the payload.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, String>,
+    /// Credentials for the receiver. With the key signing-key, the payload is also signed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookType {
+    ConfirmRollout,
+    PreRollout,
+    Rollout,
+    ConfirmTrafficIncrease,
+    ConfirmPromotion,
+    PostRollout,
+    Rollback,
+    Event,
+}
+
+impl Hook {
+    pub fn is(&self, kind: HookType) -> bool {
+        self.kind.unwrap_or(HookType::Rollout) == kind
+    }
+
+    /// Whether it counts as a gate.
+    pub fn confirms(&self) -> bool {
+        self.is(HookType::ConfirmRollout)
+            || self.is(HookType::ConfirmTrafficIncrease)
+            || self.is(HookType::ConfirmPromotion)
+    }
+}
+
+/// A hook's last answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HookStatus {
+    /// The hook's name.
+    pub name: String,
+    /// The hash of the hook's definition and of the step that the answer is for.
+    pub hash: String,
+    /// Whether it answered yes.
+    pub agreed: bool,
+    /// The answer, in a few words.
+    pub message: String,
+    /// When it answered.
+    pub answered_at: Timestamp,
+    /// How often a pre-rollout or rollout hook has failed in this revision.
+    pub failures: u32,
+}
