@@ -31,6 +31,13 @@ fn install(lab: &Lab, tag: &str) {
     until("the roles", || lab.kubectl("dev", "get httproutes,rolloutrevisions").run().code == 0);
 }
 
+/// The API server takes up to a second to drop a deleted admission policy.
+fn await_ungated(scene: &Scene<'_>) {
+    until("the gate to go", || {
+        scene.kubectl("dev", "set image deploy/web app=app:v9 --dry-run=server").run().code == 0
+    });
+}
+
 fn finish(scene: &Scene<'_>, number: u32) {
     scene.approve(number, "confirm-promotion");
     scene.await_phase(number, "Succeeded");
@@ -58,6 +65,7 @@ fn install_release_upgrade_and_uninstall(scene: Scene<'_>) {
     lab.helm(&format!("uninstall rollgate -n {NAMESPACE} --wait")).ok();
     scene.assert_no_trace();
     assert_eq!(scene.list("rolloutrevisions").len(), 3);
+    await_ungated(&scene);
     scene.release("v5");
     scene.await_serving("v5");
     load.assert_flawless();
@@ -189,6 +197,7 @@ fn the_emergency_page_works(scene: Scene<'_>) {
     lab.command("/bin/sh".as_ref(), "admin", "-ec").arg(commands).env("PATH", &path).ok();
     scene.assert_no_trace();
     scene.await_share("v1", 100);
+    await_ungated(&scene);
     scene.release("v3");
     scene.await_serving("v3");
     load.assert_flawless();
