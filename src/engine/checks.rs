@@ -31,7 +31,8 @@ pub(super) fn try_providers(run: &mut Run<'_, '_>) -> Flow {
             Ok(filled) => filled,
             Err(fault) => return run.wait_for(0, format!("Cannot run check {}: {fault}", check.name)),
         };
-        if filled.probe.is_some() {
+        // The canary cannot answer before it exists.
+        if filled.probe.is_some() || check.url().is_some_and(|url| url.contains("canary.service")) {
             continue;
         }
         let found = take_in(run, &filled, TRIAL);
@@ -51,7 +52,10 @@ pub(super) fn try_providers(run: &mut Run<'_, '_>) -> Flow {
 
 /// Keeps the step's checks running, and rolls back when one has failed too often.
 pub(super) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
-    let Some(reached) = run.status.clock.step_reached_at.filter(|_| run.canary().is_some()) else { return Ok(()) };
+    let Some(reached) = run.status.clock.step_reached_at.filter(|_| run.canary().is_some_and(|set| set.available > 0))
+    else {
+        return Ok(());
+    };
     let checks: Vec<Check> = run.plan.checks_at(step).filter_map(|check| fill(run, check).ok()).collect();
     for check in &checks {
         let found = take_in(run, check, step);
@@ -156,8 +160,8 @@ fn ask(run: &mut Run<'_, '_>, check: &Check, step: u32, due: Timestamp) {
             is_of_cluster_plan: run.is_of_cluster_plan(),
             work: match check.probe.clone() {
                 Some(probe) => {
-                    let generation = run.canary().map_or(0, |set| set.meta.generation);
-                    Work::Probe { probe, interval: run.plan.interval(check), pod_hash: run.canary_hash(), generation }
+                    let pods = run.canary().map_or((0, 0), |set| (set.meta.generation, set.available));
+                    Work::Probe { probe, interval: run.plan.interval(check), pod_hash: run.canary_hash(), pods }
                 }
                 None => Work::Query(Box::new(check.clone())),
             },

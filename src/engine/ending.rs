@@ -42,7 +42,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
     if seen.held().is_none() {
         seen.owned().try_for_each(write::ensure_unsized)?;
     }
-    hooks::announce_end(run, outcome.phase)?;
+    hooks::announce_end(run, &outcome)?;
     run.status.decisions_at_end = u32::try_from(run.revision.spec.decisions.len()).ok();
     run.enter(outcome.phase, &outcome.phase.to_string(), std::mem::take(&mut outcome.message));
     Ok(())

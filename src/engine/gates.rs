@@ -32,15 +32,20 @@ pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
         return Err(Stop::Wait);
     }
     let name = match (action, run.status.step) {
+        (Action::ConfirmStep, _) if run.status.gate_rules(action).is_none() => "confirm-traffic-increase".to_owned(),
         (Action::ConfirmStep, Some(step)) => format!("{action} at step {step}"),
         _ => action.to_string(),
     };
+    let step = run.status.step.unwrap_or(0);
     let kind = match action {
         Action::ConfirmRollout => Some(HookType::ConfirmRollout),
         Action::ConfirmPromotion => Some(HookType::ConfirmPromotion),
-        _ => None,
+        _ => (run.plan.weight_at(step + 1) > run.plan.weight_at(step)).then_some(HookType::ConfirmTrafficIncrease),
     };
-    let objection = kind.and_then(|kind| hooks::objection(run, kind));
+    let mut objection = kind.and_then(|kind| hooks::objection(run, kind));
+    if action == Action::ConfirmPromotion {
+        objection = objection.or_else(|| hooks::unheard_rollback(run));
+    }
     let is_reached = run.status.gate.as_ref().is_some_and(|gate| gate.action == action);
     if !is_reached && (run.status.gate_rules(action).is_some() || objection.is_some()) {
         let first_decision = u32::try_from(run.revision.spec.decisions.len()).unwrap_or(u32::MAX);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
-    Flow, Stop,
+    Flow,
     run::Run,
     verdict::{Reading, Task, Work},
 };
@@ -13,20 +13,28 @@ use crate::model::{
     hook::{Hook, HookStatus, HookType},
     json::{Json, one_line, to_text},
     span::Span,
-    status::{Entry, Phase},
+    status::{Entry, Outcome, Phase},
 };
 
 fn of(run: &Run<'_, '_>, kind: HookType) -> Vec<Hook> {
     run.plan.hooks.iter().filter(|hook| hook.is(kind)).cloned().collect()
 }
 
-/// Keeps asking, and says what is awaited unless every hook's latest answer is yes.
+/// Keeps asking, and says what is awaited unless every hook's latest answer is yes. A confirmation lasts one interval.
 pub(super) fn objection(run: &mut Run<'_, '_>, kind: HookType) -> Option<String> {
-    let answers: Vec<_> = of(run, kind).into_iter().map(|hook| (poll(run, &hook), hook.name)).collect();
-    answers.into_iter().find_map(|(answer, name)| match answer {
-        Some(answer) => (!answer.agreed).then(|| format!("Waiting for hook {name}: {}", answer.message)),
-        None => Some(format!("Waiting for hook {name}")),
+    let answers: Vec<_> = of(run, kind).into_iter().map(|hook| (poll(run, &hook), hook)).collect();
+    let is_fresh = |answer: &HookStatus| run.plan.hook_interval().after(answer.answered_at) > run.pass.now;
+    answers.into_iter().find_map(|(answer, hook)| match answer {
+        Some(answer) if !answer.agreed => Some(format!("Waiting for hook {}: {}", hook.name, answer.message)),
+        Some(answer) if is_fresh(&answer) || !hook.confirms() => None,
+        _ => Some(format!("Waiting for hook {}", hook.name)),
     })
+}
+
+/// A short rollout must not outrun a rollback switch that is already on.
+pub(super) fn unheard_rollback(run: &mut Run<'_, '_>) -> Option<String> {
+    let hook = of(run, HookType::Rollback).into_iter().find(|hook| take_in(run, hook).is_none())?;
+    Some(format!("Waiting for hook {}", hook.name))
 }
 
 /// Calls hooks one after another, each until it has agreed once.
@@ -61,19 +69,19 @@ pub(super) fn listen_for_rollback(run: &mut Run<'_, '_>) -> Flow {
     Ok(())
 }
 
-/// Calls each `post-rollout` hook once, whatever it answers. Only the final phase waits for that.
-pub(super) fn announce_end(run: &mut Run<'_, '_>, phase: Phase) -> Flow {
+/// Calls each `post-rollout` hook once, whatever it answers. The final phase waits for that, unless a newer template does.
+pub(super) fn announce_end(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let mut hooks = of(run, HookType::PostRollout);
-    hooks.retain(|hook| {
-        take_in(run, hook).is_none() && matches!(phase, Phase::Succeeded | Phase::Failed) && !run.seen.is_offline
-    });
+    hooks.retain(|hook| take_in(run, hook).is_none() && matches!(outcome.phase, Phase::Succeeded | Phase::Failed));
+    let is_overtaken = run.held().is_some_and(|(deployment, _)| deployment.hash != run.revision.spec.hash);
+    let Some(first) = hooks.first().filter(|_| !is_overtaken && !run.seen.is_offline) else { return Ok(()) };
     for hook in &hooks {
         poll(run, hook);
     }
-    if hooks.is_empty() { Ok(()) } else { Err(Stop::Wait) }
+    run.rest(format!("{}. Waiting for hook {}", outcome.message, first.name))
 }
 
-/// The calls that tell `event` hooks of a transition.
+/// The calls that tell `event` hooks of a transition, and at the end those `post-rollout` hooks that were not waited for.
 pub(super) fn for_event(run: &Run<'_, '_>, entry: &Entry, is_warning: bool) -> Vec<Task> {
     let call = |mut hook: Hook| {
         let added = [
@@ -84,7 +92,10 @@ pub(super) fn for_event(run: &Run<'_, '_>, entry: &Entry, is_warning: bool) -> V
         hook.metadata.extend(added.map(|(key, value)| (key.to_owned(), value)));
         task(run, &hook, None)
     };
-    of(run, HookType::Event).into_iter().map(call).collect()
+    let is_end = matches!(entry.reason.as_str(), "Succeeded" | "Failed");
+    let mut untold = of(run, HookType::PostRollout);
+    untold.retain(|hook| is_end && run.status.hooks.iter().all(|answer| answer.name != hook.name));
+    of(run, HookType::Event).into_iter().map(call).chain(untold.iter().map(|hook| task(run, hook, None))).collect()
 }
 
 fn check_failures(run: &mut Run<'_, '_>, answer: Option<&HookStatus>) -> Flow {
@@ -109,9 +120,22 @@ fn poll(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
     answer
 }
 
+/// The step that a call is about. An increase is asked for before the step that brings it is entered.
+fn subject(run: &Run<'_, '_>, hook: &Hook) -> Option<u32> {
+    let is_ahead = hook.is(HookType::ConfirmTrafficIncrease) && run.status.clock.step_reached_at.is_some();
+    run.status.step.map(|step| step + u32::from(is_ahead))
+}
+
+/// An answer counts only for the same identity.
 fn identity(run: &Run<'_, '_>, hook: &Hook) -> String {
+    let stage = subject(run, hook).map(|step| (step, run.plan.weight_at(step)));
     let is_for_each_step = hook.is(HookType::Rollout) || hook.is(HookType::ConfirmTrafficIncrease);
-    text_hash(&to_text(&(hook, run.status.step.filter(|_| is_for_each_step))), 10)
+    let text = if hook.is(HookType::PreRollout) {
+        hook.name.clone()
+    } else {
+        to_text(&(hook, stage.filter(|_| is_for_each_step)))
+    };
+    text_hash(&text, 10)
 }
 
 fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
@@ -125,9 +149,10 @@ fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
     };
     let images: Vec<&str> =
         spec.template["spec"]["containers"].items().iter().map(|container| container["image"].text()).collect();
+    let step = subject(run, hook);
     let mut payload = json!({
         "name": spec.workload.name, "namespace": run.seen.namespace, "phase": phase, "checksum": spec.hash.get(..10),
-        "hook": hook.name, "revision": spec.number, "step": status.step, "weight": run.plan.weight_at(status.step.unwrap_or(0)), "images": images,
+        "hook": hook.name, "revision": spec.number, "step": step, "weight": run.plan.weight_at(step.unwrap_or(0)), "images": images,
     });
     if !hook.metadata.is_empty() {
         payload.put(&["metadata"], json!(hook.metadata));

@@ -55,8 +55,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
     }
     loop {
         if let Some(step) = run.status.step {
-            hold_step(run, deployment, step)?;
             checks::measure(run, step)?;
+            hold_step(run, deployment, step)?;
             leave_step(run, step)?;
         }
         let next = run.status.step.unwrap_or(0) + 1;
@@ -105,7 +105,7 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
         size = size.min(run.canary().map_or(0, |set| set.size).max(run.plan.size_at(step - 1, deployment.replicas)));
     }
     separate_services(run)?;
-    // With no route it is the pods that bring the traffic, so this comes before they start.
+    // Asked already on leaving a step, but not before the first, nor after an edit of the plan.
     let rises = run.plan.weight_at(step) > run.plan.weight_at(step - 1);
     if rises && !frozen && run.status.clock.step_reached_at.is_none() {
         let earlier = run.plan.size_at(step - 1, deployment.replicas);
@@ -115,6 +115,10 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
         hooks::pass_once(run, HookType::ConfirmTrafficIncrease)?;
     }
     let Some(canary) = run.canary() else {
+        if size > 0 && run.status.clock.step_reached_at.is_some() {
+            run.status.clock.restart_step();
+            run.enter(Phase::Progressing, "StepStarted", format!("Step {step} starts again, with a new canary"));
+        }
         return if size == 0 { Ok(()) } else { create_canary(run, deployment, size) };
     };
     write::ensure_size(&seen.name, canary, size)?;

@@ -31,12 +31,12 @@ impl Task {
 /// Templates are filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
-    /// `generation` changes when the canary is resized, since a probe must then find its pods again.
+    /// `pods` changes when the canary is resized or loses a pod, since a probe must then find its pods again.
     Probe {
         probe: Probe,
         interval: Span,
         pod_hash: String,
-        generation: u32,
+        pods: (u32, u32),
     },
     Query(Box<Check>),
     Call {

@@ -137,7 +137,9 @@ fn web(url: &str) -> Value {
 }
 
 fn checks_go_on_at_a_gate_and_in_a_pause(scene: Scene<'_>) {
-    let mut plan = plan(json!([web("http://judge/report")]));
+    let mut own = web("http://{{ canary.service }}/report");
+    own["name"] = "own".into();
+    let mut plan = plan(json!([web("http://judge/report"), own]));
     plan["gates"] = json!({"confirmPromotion": {}});
     let mut scene = scene.start(&plan);
     for number in 1..=2 {

@@ -10,6 +10,9 @@ crate::tests!(Namespace:
     a_failing_hook_rolls_back_after_its_retries,
     a_rollback_hook_is_heard_beside_a_hanging_one,
     a_hook_is_signed_and_cannot_be_edited_away,
+    checks_go_on_while_an_increase_is_held,
+    an_old_yes_does_not_promote,
+    a_canary_that_starts_late_still_meets_its_hooks,
 );
 
 /// Each hook has its type as its name and path.
@@ -119,4 +122,51 @@ fn a_hook_is_signed_and_cannot_be_edited_away(scene: Scene<'_>) {
     scene.set_plan(&json!({}));
     let status = scene.await_status(1, "the edit", |status| status["timeline"].to_string().contains("PlanChanged"));
     assert_eq!(status["phase"], "Pending");
+}
+
+fn checks_go_on_while_an_increase_is_held(scene: Scene<'_>) {
+    let receiver = Receiver::start().unwrap();
+    let mut plan = plan(&receiver, &["confirm-traffic-increase", "rollout", "post-rollout"]);
+    plan["steps"] = json!([{"weight": 25, "gate": {}}, {"weight": 50}]);
+    plan["hooks"][2]["timeout"] = "10m".into();
+    receiver.answer("post-rollout", None);
+    let mut scene = scene.start(&plan);
+    scene.release("v2");
+    scene.await_gate(1, "confirm-step");
+    receiver.answer("confirm-traffic-increase", Some(403));
+    scene.await_status(1, "the refusal", |status| status["hooks"][0]["agreed"] == false);
+    scene.approve(1, "confirm-step");
+    assert_eq!(scene.await_message(1, "Waiting for hook confirm-traffic-increase")["weight"], 25);
+    receiver.answer("rollout", Some(400));
+    assert_eq!(scene.await_message(1, "Waiting for hook post-rollout")["outcome"]["reason"], "HookFailed");
+    scene.release("v3");
+    scene.await_message(2, "Waiting for hook confirm-traffic-increase");
+}
+
+fn an_old_yes_does_not_promote(scene: Scene<'_>) {
+    let receiver = Receiver::start().unwrap();
+    let mut plan = plan(&receiver, &["confirm-promotion", "rollback"]);
+    (plan["steps"], plan["gates"]) = (json!([]), json!({"confirmPromotion": {}}));
+    receiver.answer("rollback", Some(403));
+    let mut scene = scene.start(&plan);
+    scene.release("v2");
+    scene.await_status(1, "the yes", |status| status["hooks"][0]["agreed"] == true);
+    scene.post("alice", 1, "pause", "").is(200, "");
+    scene.await_message(1, "Paused");
+    receiver.answer("confirm-promotion", Some(403));
+    let rounds = receiver.calls("rollback").len();
+    until("more than an interval", || receiver.calls("rollback").len() > rounds + 2);
+    scene.approve(1, "confirm-promotion");
+    scene.post("alice", 1, "resume", "").is(200, "");
+    scene.await_message(1, "Waiting for hook confirm-promotion: status 403");
+}
+
+fn a_canary_that_starts_late_still_meets_its_hooks(scene: Scene<'_>) {
+    let receiver = Receiver::start().unwrap();
+    receiver.answer("pre-rollout", Some(400));
+    let mut scene = scene.replicas(0).start(&plan(&receiver, &["pre-rollout"]));
+    scene.release("v2");
+    scene.await_message(1, "scaled to zero");
+    scene.kubectl("dev", "scale deploy/web --replicas 2").ok();
+    assert_eq!(scene.await_phase(1, "Failed")["outcome"]["reason"], "HookFailed");
 }

@@ -62,8 +62,8 @@ fn a_change_during_a_healthy_roll_lets_it_finish(scene: Scene<'_>) {
     scene.edit("v2", &[("STARTUP", "4000")]);
     scene.apply();
     until("the roll to begin", || scene.starts("v2") > 1);
-    scene.release("v3");
     scene.set_plan(&gated(json!([])));
+    scene.release("v3");
     assert_eq!(scene.await_phase(1, "Superseded")["outcome"]["becomesStable"], true);
     scene.await_serving("v2");
     scene.await_gate(2, "confirm-rollout");
