@@ -74,9 +74,11 @@ fn reapplying_mid_rollout_changes_nothing(scene: Scene<'_>) {
     }
     for object in ["deployments/web", "services/web", "httproutes/web"] {
         let mut copy = scene.get(object);
-        copy["metadata"]["resourceVersion"] = Value::Null;
+        copy["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));
         copy["metadata"]["labels"]["team"] = "shop".into();
-        copy["metadata"]["managedFields"] = Value::Null;
         copy["metadata"]["annotations"]
             .as_object_mut()
             .unwrap()
