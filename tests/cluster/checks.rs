@@ -102,11 +102,10 @@ fn prometheus_judges_the_canary_alone(scene: Scene<'_>) {
     scene.set_plan(&query("max("));
     scene.await_message(1, "parse error");
     assert_eq!(scene.starts("v2"), 0);
-    for (text, message) in [
-        ("nothing", "the result is empty"),
-        ("0/0", "the result is NaN"),
-        ("app_error_percent", "values; aggregate them"),
-    ] {
+    let two_series = r#"vector(0) or label_replace(vector(0), "side", "b", "", "")"#;
+    for (text, message) in
+        [("nothing", "the result is empty"), ("0/0", "the result is NaN"), (two_series, "2 values; aggregate them")]
+    {
         scene.set_plan(&query(text));
         scene.await_message(1, message);
     }
