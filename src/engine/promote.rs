@@ -102,7 +102,9 @@ pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &Rep
 
 /// The ReplicaSet that the controller must not empty yet, and its least size.
 fn floor<'a>(run: &Run<'_, 'a>, deployment: &Deployment) -> Option<(&'a ReplicaSet, u32)> {
-    let (set, least) = match run.candidate().filter(|set| set.available > 0) {
+    // Stable keeps its floor until a current status shows new pods: an older one may count pods that have gone.
+    let has_floor = run.seen.stable().is_some_and(|stable| stable.floor.is_some());
+    let (set, least) = match run.candidate().filter(|set| set.available > 0 && (set.observed || !has_floor)) {
         // After a revert it would go at once, before its weight is 0.
         Some(canary) if weights::set_weight(run.seen) > 0 => {
             (canary, run.plan.size_at(run.status.step.unwrap_or(0), deployment.replicas))
