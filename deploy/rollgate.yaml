@@ -65,6 +65,53 @@ spec:
           spec:
             description: How changes to a workload are approved and rolled out. Every field is optional.
             properties:
+              alerts:
+                description: >-
+                  Where to send a message when a change is held, waits for an approval, is
+                  promoted or fails. At most 5.
+                items:
+                  properties:
+                    name:
+                      description: Names the alert in the status.
+                      type: string
+                    secretRef:
+                      description: Credentials. Without url, its key address holds the URL.
+                      properties:
+                        name:
+                          description: >-
+                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                            header.NAME; signing-key; and ca.crt.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    severity:
+                      description: "The least severity that is sent: Info (the default: also held and promoted), Warning (also waiting) or Error (only failed)."
+                      enum:
+                      - Info
+                      - Warning
+                      - Error
+                      type: string
+                    type:
+                      description: "The format: Slack, Teams, Discord, GoogleChat or Webhook."
+                      enum:
+                      - Slack
+                      - Teams
+                      - Discord
+                      - GoogleChat
+                      - Webhook
+                      type: string
+                    url:
+                      description: >-
+                        Where to POST. Anyone who can read plans sees it, so keep a chat's URL in the
+                        Secret.
+                      type: string
+                  required:
+                  - name
+                  - type
+                  type: object
+                type: array
               analysis:
                 description: Checks that judge the canary during its steps.
                 properties:
@@ -74,6 +121,28 @@ spec:
                       at gates and in pauses.
                     items:
                       properties:
+                        compare:
+                          description: >-
+                            Judges a probe or Prometheus counters against stable's over the same time, in
+                            place of fixed limits. Write {} for the defaults.
+                          properties:
+                            negligible:
+                              description: >-
+                                It also passes once less than this percentage of its requests is shown to be
+                                bad. Default 1.
+                              format: double
+                              type: number
+                            slowerThan:
+                              description: Count requests that take longer than this as bad, in place of errors.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            tolerance:
+                              description: >-
+                                The canary passes once it is shown to have less than this multiple of stable's
+                                rate of bad requests. Default 2.
+                              format: double
+                              type: number
+                          type: object
                         count:
                           description: How many measurements in a row must pass in each step. Default 1.
                           format: int64
@@ -87,6 +156,17 @@ spec:
                           description: Overrides analysis.interval.
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
+                        job:
+                          description: A Kubernetes Job that must succeed.
+                          properties:
+                            cronJob:
+                              description: >-
+                                A suspended CronJob with the label rollgate.dev/runnable=true, in the
+                                workload's namespace. Each measurement runs its Job once. It may be a template.
+                              type: string
+                          required:
+                          - cronJob
+                          type: object
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -105,7 +185,7 @@ spec:
                           description: Names the check in steps and in the status.
                           type: string
                         onNoData:
-                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes. Pass also lets an inconclusive comparison through."
                           enum:
                           - Wait
                           - Fail
@@ -128,6 +208,12 @@ spec:
                               type: array
                             expectText:
                               description: Text that a successful response must contain.
+                              type: string
+                            gateway:
+                              description: >-
+                                The URL of the route's gateway, such as http://traefik.traefik. Requests then
+                                go through the route, to both sides, and with mode Report the check is plain load.
+                                The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -178,6 +264,37 @@ spec:
                             address:
                               description: The server's URL, such as http://prometheus.monitoring:9090.
                               type: string
+                            builtin:
+                              description: "In place of a query: request-success-rate, in percent, or request-duration, the 99th percentile in milliseconds."
+                              enum:
+                              - request-success-rate
+                              - request-duration
+                              type: string
+                            counters:
+                              description: "In place of a query, for compare: the counters of requests."
+                              properties:
+                                bad:
+                                  description: A selector for the bad ones among them.
+                                  type: string
+                                good:
+                                  description: In place of bad, a selector for the good ones, such as a histogram's bucket.
+                                  type: string
+                                total:
+                                  description: >-
+                                    A series selector for all requests of one side, which it names by {{ side.hash
+                                    }} or {{ side.service }}.
+                                  type: string
+                              required:
+                              - total
+                              type: object
+                            from:
+                              description: "Whose metrics the builtin reads: Istio, Traefik, IngressNginx or Pod."
+                              enum:
+                              - Istio
+                              - Traefik
+                              - IngressNginx
+                              - Pod
+                              type: string
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -197,11 +314,15 @@ spec:
                               type: object
                           required:
                           - address
-                          - query
                           type: object
                         web:
                           description: A JSON endpoint that gives one number.
                           properties:
+                            account:
+                              description: For NewRelic, the account's id.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
                             body:
                               description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
                               type: string
@@ -214,6 +335,19 @@ spec:
                               description: >-
                                 An RFC 9535 JSONPath that selects one number, or a string that holds one, such
                                 as $.errors.rate.
+                              type: string
+                            preset:
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              enum:
+                              - Datadog
+                              - NewRelic
+                              - Dynatrace
+                              - Graphite
+                              type: string
+                            query:
+                              description: >-
+                                The preset's query, as a template, with no time range. It is asked about the
+                                last interval.
                               type: string
                             secretRef:
                               description: Credentials for the endpoint.
@@ -228,10 +362,11 @@ spec:
                               - name
                               type: object
                             url:
-                              description: The URL, as a template.
+                              description: >-
+                                The URL, as a template. With a preset it is the service's address, such as
+                                https://api.datadoghq.com.
                               type: string
                           required:
-                          - jsonPath
                           - url
                           type: object
                       required:
@@ -333,6 +468,9 @@ spec:
                 description: Calls to your own services, with Flagger's hook types and payload. At most 20.
                 items:
                   properties:
+                    async:
+                      description: "For a pre-rollout or rollout hook: its yes only means that it has begun, and it POSTs its verdict to the payload's callbackUrl."
+                      type: boolean
                     metadata:
                       additionalProperties:
                         type: string
@@ -363,7 +501,9 @@ spec:
                       - name
                       type: object
                     timeout:
-                      description: For each attempt, up to 10m. Default 10s.
+                      description: >-
+                        For each attempt, up to 10m, by default 10s. With async it is for the verdict,
+                        up to 24h, by default 10m.
                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                       type: string
                     type:
@@ -576,6 +716,53 @@ spec:
           spec:
             description: How changes to a workload are approved and rolled out. Every field is optional.
             properties:
+              alerts:
+                description: >-
+                  Where to send a message when a change is held, waits for an approval, is
+                  promoted or fails. At most 5.
+                items:
+                  properties:
+                    name:
+                      description: Names the alert in the status.
+                      type: string
+                    secretRef:
+                      description: Credentials. Without url, its key address holds the URL.
+                      properties:
+                        name:
+                          description: >-
+                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                            header.NAME; signing-key; and ca.crt.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    severity:
+                      description: "The least severity that is sent: Info (the default: also held and promoted), Warning (also waiting) or Error (only failed)."
+                      enum:
+                      - Info
+                      - Warning
+                      - Error
+                      type: string
+                    type:
+                      description: "The format: Slack, Teams, Discord, GoogleChat or Webhook."
+                      enum:
+                      - Slack
+                      - Teams
+                      - Discord
+                      - GoogleChat
+                      - Webhook
+                      type: string
+                    url:
+                      description: >-
+                        Where to POST. Anyone who can read plans sees it, so keep a chat's URL in the
+                        Secret.
+                      type: string
+                  required:
+                  - name
+                  - type
+                  type: object
+                type: array
               analysis:
                 description: Checks that judge the canary during its steps.
                 properties:
@@ -585,6 +772,28 @@ spec:
                       at gates and in pauses.
                     items:
                       properties:
+                        compare:
+                          description: >-
+                            Judges a probe or Prometheus counters against stable's over the same time, in
+                            place of fixed limits. Write {} for the defaults.
+                          properties:
+                            negligible:
+                              description: >-
+                                It also passes once less than this percentage of its requests is shown to be
+                                bad. Default 1.
+                              format: double
+                              type: number
+                            slowerThan:
+                              description: Count requests that take longer than this as bad, in place of errors.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            tolerance:
+                              description: >-
+                                The canary passes once it is shown to have less than this multiple of stable's
+                                rate of bad requests. Default 2.
+                              format: double
+                              type: number
+                          type: object
                         count:
                           description: How many measurements in a row must pass in each step. Default 1.
                           format: int64
@@ -598,6 +807,17 @@ spec:
                           description: Overrides analysis.interval.
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
+                        job:
+                          description: A Kubernetes Job that must succeed.
+                          properties:
+                            cronJob:
+                              description: >-
+                                A suspended CronJob with the label rollgate.dev/runnable=true, in the
+                                workload's namespace. Each measurement runs its Job once. It may be a template.
+                              type: string
+                          required:
+                          - cronJob
+                          type: object
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -616,7 +836,7 @@ spec:
                           description: Names the check in steps and in the status.
                           type: string
                         onNoData:
-                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                          description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes. Pass also lets an inconclusive comparison through."
                           enum:
                           - Wait
                           - Fail
@@ -639,6 +859,12 @@ spec:
                               type: array
                             expectText:
                               description: Text that a successful response must contain.
+                              type: string
+                            gateway:
+                              description: >-
+                                The URL of the route's gateway, such as http://traefik.traefik. Requests then
+                                go through the route, to both sides, and with mode Report the check is plain load.
+                                The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -689,6 +915,37 @@ spec:
                             address:
                               description: The server's URL, such as http://prometheus.monitoring:9090.
                               type: string
+                            builtin:
+                              description: "In place of a query: request-success-rate, in percent, or request-duration, the 99th percentile in milliseconds."
+                              enum:
+                              - request-success-rate
+                              - request-duration
+                              type: string
+                            counters:
+                              description: "In place of a query, for compare: the counters of requests."
+                              properties:
+                                bad:
+                                  description: A selector for the bad ones among them.
+                                  type: string
+                                good:
+                                  description: In place of bad, a selector for the good ones, such as a histogram's bucket.
+                                  type: string
+                                total:
+                                  description: >-
+                                    A series selector for all requests of one side, which it names by {{ side.hash
+                                    }} or {{ side.service }}.
+                                  type: string
+                              required:
+                              - total
+                              type: object
+                            from:
+                              description: "Whose metrics the builtin reads: Istio, Traefik, IngressNginx or Pod."
+                              enum:
+                              - Istio
+                              - Traefik
+                              - IngressNginx
+                              - Pod
+                              type: string
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -708,11 +965,15 @@ spec:
                               type: object
                           required:
                           - address
-                          - query
                           type: object
                         web:
                           description: A JSON endpoint that gives one number.
                           properties:
+                            account:
+                              description: For NewRelic, the account's id.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
                             body:
                               description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
                               type: string
@@ -725,6 +986,19 @@ spec:
                               description: >-
                                 An RFC 9535 JSONPath that selects one number, or a string that holds one, such
                                 as $.errors.rate.
+                              type: string
+                            preset:
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              enum:
+                              - Datadog
+                              - NewRelic
+                              - Dynatrace
+                              - Graphite
+                              type: string
+                            query:
+                              description: >-
+                                The preset's query, as a template, with no time range. It is asked about the
+                                last interval.
                               type: string
                             secretRef:
                               description: Credentials for the endpoint.
@@ -739,10 +1013,11 @@ spec:
                               - name
                               type: object
                             url:
-                              description: The URL, as a template.
+                              description: >-
+                                The URL, as a template. With a preset it is the service's address, such as
+                                https://api.datadoghq.com.
                               type: string
                           required:
-                          - jsonPath
                           - url
                           type: object
                       required:
@@ -844,6 +1119,9 @@ spec:
                 description: Calls to your own services, with Flagger's hook types and payload. At most 20.
                 items:
                   properties:
+                    async:
+                      description: "For a pre-rollout or rollout hook: its yes only means that it has begun, and it POSTs its verdict to the payload's callbackUrl."
+                      type: boolean
                     metadata:
                       additionalProperties:
                         type: string
@@ -874,7 +1152,9 @@ spec:
                       - name
                       type: object
                     timeout:
-                      description: For each attempt, up to 10m. Default 10s.
+                      description: >-
+                        For each attempt, up to 10m, by default 10s. With async it is for the verdict,
+                        up to 24h, by default 10m.
                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                       type: string
                     type:
@@ -1259,6 +1539,61 @@ spec:
                 items:
                   description: Where one check stands.
                   properties:
+                    evidence:
+                      description: What a comparison has seen in that step.
+                      properties:
+                        alike:
+                          description: The log-likelihood of an equal rate, against the tolerance.
+                          format: double
+                          type: number
+                        canary:
+                          description: The canary's requests.
+                          properties:
+                            bad:
+                              description: The failed or slow ones among them.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            total:
+                              description: Requests.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - bad
+                          - total
+                          type: object
+                        stable:
+                          description: Stable's requests over the same time.
+                          properties:
+                            bad:
+                              description: The failed or slow ones among them.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            total:
+                              description: Requests.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - bad
+                          - total
+                          type: object
+                        worse:
+                          description: The log-likelihood of 1.5, 2, 4 and 8 times stable's rate, against an equal one.
+                          items:
+                            format: double
+                            type: number
+                          maxItems: 4
+                          minItems: 4
+                          type: array
+                      required:
+                      - alike
+                      - canary
+                      - stable
+                      - worse
+                      type: object
                     failures:
                       description: Failed measurements in the whole revision.
                       format: int64
@@ -1283,12 +1618,13 @@ spec:
                       minimum: 0.0
                       type: integer
                     result:
-                      description: Passed, Failed, NoData or Error.
+                      description: Passed, Failed, NoData, Error, or for a comparison Inconclusive.
                       enum:
                       - Passed
                       - Failed
                       - NoData
                       - Error
+                      - Inconclusive
                       type: string
                     step:
                       description: The step of the last measurement. 0 is the trial before the canary starts.
@@ -1430,6 +1766,30 @@ spec:
                       description: When it answered.
                       format: date-time
                       type: string
+                    callback:
+                      description: The last attempt of an async hook.
+                      properties:
+                        expiresAt:
+                          description: When the attempt fails for want of a verdict.
+                          format: date-time
+                          type: string
+                        stage:
+                          description: Issued, Delivered to the hook, Passed or Failed by its verdict, and then Closed.
+                          enum:
+                          - Issued
+                          - Delivered
+                          - Passed
+                          - Failed
+                          - Closed
+                          type: string
+                        tokenHash:
+                          description: The SHA-256 of the token.
+                          type: string
+                      required:
+                      - expiresAt
+                      - stage
+                      - tokenHash
+                      type: object
                     failures:
                       description: How often a pre-rollout or rollout hook has failed in this revision.
                       format: int64
@@ -1521,6 +1881,53 @@ spec:
                   spec:
                     description: The plan as this revision follows it.
                     properties:
+                      alerts:
+                        description: >-
+                          Where to send a message when a change is held, waits for an approval, is
+                          promoted or fails. At most 5.
+                        items:
+                          properties:
+                            name:
+                              description: Names the alert in the status.
+                              type: string
+                            secretRef:
+                              description: Credentials. Without url, its key address holds the URL.
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; and ca.crt.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            severity:
+                              description: "The least severity that is sent: Info (the default: also held and promoted), Warning (also waiting) or Error (only failed)."
+                              enum:
+                              - Info
+                              - Warning
+                              - Error
+                              type: string
+                            type:
+                              description: "The format: Slack, Teams, Discord, GoogleChat or Webhook."
+                              enum:
+                              - Slack
+                              - Teams
+                              - Discord
+                              - GoogleChat
+                              - Webhook
+                              type: string
+                            url:
+                              description: >-
+                                Where to POST. Anyone who can read plans sees it, so keep a chat's URL in the
+                                Secret.
+                              type: string
+                          required:
+                          - name
+                          - type
+                          type: object
+                        type: array
                       analysis:
                         description: Checks that judge the canary during its steps.
                         properties:
@@ -1530,6 +1937,28 @@ spec:
                               at gates and in pauses.
                             items:
                               properties:
+                                compare:
+                                  description: >-
+                                    Judges a probe or Prometheus counters against stable's over the same time, in
+                                    place of fixed limits. Write {} for the defaults.
+                                  properties:
+                                    negligible:
+                                      description: >-
+                                        It also passes once less than this percentage of its requests is shown to be
+                                        bad. Default 1.
+                                      format: double
+                                      type: number
+                                    slowerThan:
+                                      description: Count requests that take longer than this as bad, in place of errors.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                    tolerance:
+                                      description: >-
+                                        The canary passes once it is shown to have less than this multiple of stable's
+                                        rate of bad requests. Default 2.
+                                      format: double
+                                      type: number
+                                  type: object
                                 count:
                                   description: How many measurements in a row must pass in each step. Default 1.
                                   format: int64
@@ -1543,6 +1972,17 @@ spec:
                                   description: Overrides analysis.interval.
                                   pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                                   type: string
+                                job:
+                                  description: A Kubernetes Job that must succeed.
+                                  properties:
+                                    cronJob:
+                                      description: >-
+                                        A suspended CronJob with the label rollgate.dev/runnable=true, in the
+                                        workload's namespace. Each measurement runs its Job once. It may be a template.
+                                      type: string
+                                  required:
+                                  - cronJob
+                                  type: object
                                 max:
                                   description: "The greatest value that passes: a number, or a template that gives one."
                                   x-kubernetes-preserve-unknown-fields: true
@@ -1561,7 +2001,7 @@ spec:
                                   description: Names the check in steps and in the status.
                                   type: string
                                 onNoData:
-                                  description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes."
+                                  description: "What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes. Pass also lets an inconclusive comparison through."
                                   enum:
                                   - Wait
                                   - Fail
@@ -1584,6 +2024,12 @@ spec:
                                       type: array
                                     expectText:
                                       description: Text that a successful response must contain.
+                                      type: string
+                                    gateway:
+                                      description: >-
+                                        The URL of the route's gateway, such as http://traefik.traefik. Requests then
+                                        go through the route, to both sides, and with mode Report the check is plain load.
+                                        The header host defaults to the route's first host name.
                                       type: string
                                     headers:
                                       additionalProperties:
@@ -1634,6 +2080,37 @@ spec:
                                     address:
                                       description: The server's URL, such as http://prometheus.monitoring:9090.
                                       type: string
+                                    builtin:
+                                      description: "In place of a query: request-success-rate, in percent, or request-duration, the 99th percentile in milliseconds."
+                                      enum:
+                                      - request-success-rate
+                                      - request-duration
+                                      type: string
+                                    counters:
+                                      description: "In place of a query, for compare: the counters of requests."
+                                      properties:
+                                        bad:
+                                          description: A selector for the bad ones among them.
+                                          type: string
+                                        good:
+                                          description: In place of bad, a selector for the good ones, such as a histogram's bucket.
+                                          type: string
+                                        total:
+                                          description: >-
+                                            A series selector for all requests of one side, which it names by {{ side.hash
+                                            }} or {{ side.service }}.
+                                          type: string
+                                      required:
+                                      - total
+                                      type: object
+                                    from:
+                                      description: "Whose metrics the builtin reads: Istio, Traefik, IngressNginx or Pod."
+                                      enum:
+                                      - Istio
+                                      - Traefik
+                                      - IngressNginx
+                                      - Pod
+                                      type: string
                                     query:
                                       description: >-
                                         The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -1653,11 +2130,15 @@ spec:
                                       type: object
                                   required:
                                   - address
-                                  - query
                                   type: object
                                 web:
                                   description: A JSON endpoint that gives one number.
                                   properties:
+                                    account:
+                                      description: For NewRelic, the account's id.
+                                      format: int64
+                                      minimum: 0.0
+                                      type: integer
                                     body:
                                       description: A JSON body, as a template. With one the request is a POST, and otherwise a GET.
                                       type: string
@@ -1670,6 +2151,19 @@ spec:
                                       description: >-
                                         An RFC 9535 JSONPath that selects one number, or a string that holds one, such
                                         as $.errors.rate.
+                                      type: string
+                                    preset:
+                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                                      enum:
+                                      - Datadog
+                                      - NewRelic
+                                      - Dynatrace
+                                      - Graphite
+                                      type: string
+                                    query:
+                                      description: >-
+                                        The preset's query, as a template, with no time range. It is asked about the
+                                        last interval.
                                       type: string
                                     secretRef:
                                       description: Credentials for the endpoint.
@@ -1684,10 +2178,11 @@ spec:
                                       - name
                                       type: object
                                     url:
-                                      description: The URL, as a template.
+                                      description: >-
+                                        The URL, as a template. With a preset it is the service's address, such as
+                                        https://api.datadoghq.com.
                                       type: string
                                   required:
-                                  - jsonPath
                                   - url
                                   type: object
                               required:
@@ -1787,6 +2282,9 @@ spec:
                         description: Calls to your own services, with Flagger's hook types and payload. At most 20.
                         items:
                           properties:
+                            async:
+                              description: "For a pre-rollout or rollout hook: its yes only means that it has begun, and it POSTs its verdict to the payload's callbackUrl."
+                              type: boolean
                             metadata:
                               additionalProperties:
                                 type: string
@@ -1817,7 +2315,9 @@ spec:
                               - name
                               type: object
                             timeout:
-                              description: For each attempt, up to 10m. Default 10s.
+                              description: >-
+                                For each attempt, up to 10m, by default 10s. With async it is for the verdict,
+                                up to 24h, by default 10m.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             type:
@@ -2020,6 +2520,40 @@ spec:
                       workload.
                     type: string
                 type: object
+              unsentAlerts:
+                description: Alerts that are still to be sent, oldest first.
+                items:
+                  description: A message that was stored with its transition, and has not been delivered yet.
+                  properties:
+                    alert:
+                      description: The alert's name.
+                      type: string
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    command:
+                      description: What to run next.
+                      type: string
+                    event:
+                      description: held, waiting, promoted or failed.
+                      enum:
+                      - held
+                      - waiting
+                      - promoted
+                      - failed
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                  required:
+                  - alert
+                  - at
+                  - command
+                  - event
+                  - message
+                  type: object
+                type: array
               waitingFor:
                 description: "The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion."
                 enum:
@@ -2319,6 +2853,7 @@ spec:
         - --webhook-configuration=rollgate
         - --log-format=json
         - --log-level=info
+        - "--api-url=https://rollgate-api.rollgate-system.svc"
         - --cert-secret=rollgate-tls
         - --cert-names=rollgate-webhook.rollgate-system.svc,localhost,rollgate-api.rollgate-system,rollgate-api.rollgate-system.svc,rollgate-api.rollgate-system.svc.cluster.local
         - --cert-lifetime=90d

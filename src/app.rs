@@ -9,9 +9,11 @@ use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
     cluster::{Cluster, lease::Lease},
     egress::guard::Allowed,
-    model::{names::is_service_name, span::Span},
+    model::{names::is_service_name, span::Span, validate::is_url},
     server::{
-        api, health,
+        api,
+        flagger::{Flagger, Loads},
+        health,
         listen::{self, Stage},
         webhook,
     },
@@ -37,6 +39,15 @@ pub struct Settings {
     /// Hosts, *.SUFFIX and CIDRs that checks and hooks may call besides their namespace's Services, separated by commas
     #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
     egress_allow: Vec<Allowed>,
+    /// The HTTP API's URL as async hooks reach it, for their callbacks
+    #[arg(long, env = "ROLLGATE_API_URL", value_parser = base_url)]
+    api_url: Option<String>,
+    /// Serve Flagger's endpoints for these namespaces, separated by commas, or * for all [default: off]
+    #[arg(long, env = "ROLLGATE_FLAGGER_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
+    flagger_namespaces: Vec<String>,
+    /// Name of the ConfigMap that keeps Flagger's open gates, in Rollgate's own namespace
+    #[arg(long, env = "ROLLGATE_FLAGGER_STORE", default_value = "rollgate-flagger")]
+    flagger_store: String,
     /// Name of the Lease, in Rollgate's own namespace
     #[arg(long, env = "ROLLGATE_LEASE", default_value = "rollgate")]
     lease: String,
@@ -65,6 +76,18 @@ pub struct Settings {
 
 pub fn namespace_name(text: &str) -> Result<String, String> {
     if is_service_name(text) { Ok(text.to_owned()) } else { Err("give a namespace's name".into()) }
+}
+
+fn namespace_or_all(text: &str) -> Result<String, String> {
+    if text == "*" { Ok(text.to_owned()) } else { namespace_name(text) }
+}
+
+fn base_url(text: &str) -> Result<String, String> {
+    if is_url(text) {
+        Ok(text.trim_end_matches('/').to_owned())
+    } else {
+        Err("give a URL that starts with https://".into())
+    }
 }
 
 fn lifetime(text: &str) -> Result<Span, String> {
@@ -99,9 +122,11 @@ pub async fn serve(
     let (stage, staged) = watch::channel(Stage::Serving);
     let serving = Arc::new(Serving::default());
     let tls = listen::tls(serving.clone())?;
+    let store = (namespace.clone(), settings.flagger_store.clone());
+    let flagger = Flagger { namespaces: settings.flagger_namespaces.clone(), store, loads: Loads::default() };
     let ports: [(SocketAddr, _, Router); 3] = [
         (settings.webhook_address, Some(tls.clone()), webhook::router(cluster.clone(), own_username)),
-        (settings.api_address, Some(tls), api::router(cluster.clone(), settings.watch_namespaces.clone())),
+        (settings.api_address, Some(tls), api::router(cluster.clone(), settings.watch_namespaces.clone(), flagger)),
         (settings.health_address, None, health::router(serving.clone(), cluster.metrics.clone(), staged.clone())),
     ];
     let mut tasks = JoinSet::new();
@@ -179,7 +204,9 @@ async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage
     // A restarted container has the same host name, and must not mistake its predecessor's Lease for its own.
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "rollgate".into());
     let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
-    let context = Arc::new(tasks::Context::new(cluster.clone(), settings.egress_allow, namespace.clone()));
+    let Settings { egress_allow: allowed, api_url, webhook_configuration, .. } = settings;
+    let calls = tasks::Settings { allowed, own_namespace: namespace.clone(), api_url, webhook_configuration };
+    let context = Arc::new(tasks::Context::new(cluster.clone(), calls));
     let lease = Lease { cluster: cluster.clone(), namespace, name: settings.lease, identity };
     let terms = async {
         loop {

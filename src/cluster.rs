@@ -14,7 +14,12 @@ use serde_json::Value;
 use self::metrics::Metrics;
 use crate::{
     engine::Query,
-    model::{json::Json, kind::Kind, marks, names::is_path_segment},
+    model::{
+        json::{Json, one_line},
+        kind::Kind,
+        marks,
+        names::{self, is_path_segment},
+    },
 };
 
 /// Longer than the API server waits for a webhook, so that its verdict arrives first.
@@ -162,9 +167,28 @@ impl Cluster {
         self.write(Method::PATCH, format!("{}/status", place.path()?), "application/json-patch+json", &operations).await
     }
 
-    pub async fn delete(&self, place: Place<'_>, uid: &str, version: &str) -> Result<()> {
-        let options = serde_json::json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+    pub async fn delete(&self, place: Place<'_>, uid: &str, version: Option<&str>) -> Result<()> {
+        // By default a Job would leave its pods behind.
+        let options = serde_json::json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"});
         self.call(Method::DELETE, place.path()?, "application/json", Some(&options)).await.map(drop)
+    }
+
+    /// `subject` is an object reference. A failure is only logged.
+    pub async fn record_event(&self, subject: Value, is_warning: bool, reason: &str, message: &str) {
+        let now = jiff::Timestamp::now();
+        let event = serde_json::json!({
+            // Names sort by time, since timestamps have whole seconds only.
+            "metadata": {"name": names::event(subject["name"].text(), now)},
+            "involvedObject": subject,
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": one_line(message, 1000),
+            "source": {"component": "rollgate"},
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        if let Err(error) = self.create(Kind::Event, subject["namespace"].text(), &event).await {
+            tracing::debug!(%error, "cannot record an Event");
+        }
     }
 
     async fn write(&self, method: Method, path: String, content_type: &str, body: &Value) -> Result<Value> {

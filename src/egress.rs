@@ -5,7 +5,10 @@
 pub mod credentials;
 pub mod guard;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+};
 
 use http::{HeaderMap, Request, StatusCode, header::HOST};
 use http_body_util::{BodyExt, Full, Limited};
@@ -106,12 +109,17 @@ async fn receive(
     }
 }
 
-fn connector(authorities: Option<&str>) -> Result<TlsConnector, Failure> {
+fn trust<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> Arc<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    match authorities {
-        Some(pem) => roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten()),
-        None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-    };
+    roots.add_parsable_certificates(certificates);
+    Arc::new(roots)
+}
+
+fn connector(authorities: Option<&str>) -> Result<TlsConnector, Failure> {
+    static PUBLIC: LazyLock<Arc<RootCertStore>> =
+        LazyLock::new(|| trust(rustls_native_certs::load_native_certs().certs));
+    let roots = authorities
+        .map_or_else(|| PUBLIC.clone(), |pem| trust(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten()));
     let provider = rustls::crypto::CryptoProvider::get_default().ok_or_else(|| failure("TLS is not set up"))?;
     let builder =
         ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().map_err(failure)?;

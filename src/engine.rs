@@ -4,7 +4,10 @@
 //! A transition is always committed to the revision's status before anything is done about it,
 //! so a worker that dies after any write is followed correctly by the next.
 
+mod alerts;
 mod between;
+mod callbacks;
+mod check_work;
 mod checks;
 mod ending;
 mod gates;
@@ -20,6 +23,7 @@ mod run;
 mod settle;
 mod steps;
 mod targets;
+mod task;
 mod verdict;
 mod weights;
 mod write;
@@ -27,7 +31,7 @@ mod write;
 use jiff::Timestamp;
 pub use observed::Observed;
 pub use query::Query;
-pub use verdict::{Measurement, Reading, Task, Work};
+pub use task::{Baseline, JobRun, Measurement, Probing, Reading, Task, Work};
 pub use write::{Change, Write};
 
 use crate::model::{hold::Hold, kind::Kind, marks, names, selector::Selector};

@@ -2,6 +2,8 @@
 
 pub mod api;
 mod body;
+mod callback;
+pub mod flagger;
 pub mod health;
 pub mod listen;
 mod listing;

@@ -1,61 +1,95 @@
 //! Slow work that the engine asks for. Each task gives one reading.
 
+mod alert;
+mod caller;
 mod hook;
+mod job;
+pub mod load;
 mod probe;
-mod query;
+mod prometheus;
 pub mod runner;
+mod web;
 
 use std::sync::Arc;
 
-use http::Request;
 use tokio::sync::Semaphore;
 
+use self::caller::Caller;
 use crate::{
     cluster::Cluster,
-    egress::{self, Failure, Reply, Transport, credentials::Credentials, guard},
+    egress::{Failure, failure, guard::Allowed},
     engine::{Reading, Task, Work},
-    model::analysis::SecretRef,
 };
 
 /// Each kind of work is counted apart, so that a slow one cannot starve the others.
 const MOST_PROBES: usize = 64;
 const MOST_QUERIES: usize = 16;
+const MOST_JOBS: usize = 64;
 const MOST_CALLS: usize = 64;
+const MOST_ALERTS: usize = 64;
 const MOST_ANNOUNCEMENTS: usize = 256;
+
+pub struct Settings {
+    pub allowed: Vec<Allowed>,
+    pub own_namespace: String,
+    /// Where hooks reach the HTTP API.
+    pub api_url: Option<String>,
+    pub webhook_configuration: String,
+}
 
 pub struct Context {
     cluster: Cluster,
-    allowed: Vec<guard::Allowed>,
-    own_namespace: String,
+    settings: Settings,
     probes: Semaphore,
     queries: Semaphore,
+    jobs: Semaphore,
     calls: Semaphore,
+    alerts: Semaphore,
     announcements: Arc<Semaphore>,
 }
 
 impl Context {
-    pub fn new(cluster: Cluster, allowed: Vec<guard::Allowed>, own_namespace: String) -> Self {
-        let [probes, queries, calls, announcements] =
-            [MOST_PROBES, MOST_QUERIES, MOST_CALLS, MOST_ANNOUNCEMENTS].map(Semaphore::new);
-        Self { cluster, allowed, own_namespace, probes, queries, calls, announcements: Arc::new(announcements) }
+    pub fn new(cluster: Cluster, settings: Settings) -> Self {
+        let [probes, queries, jobs, calls, alerts, announcements] =
+            [MOST_PROBES, MOST_QUERIES, MOST_JOBS, MOST_CALLS, MOST_ALERTS, MOST_ANNOUNCEMENTS].map(Semaphore::new);
+        Self { cluster, settings, probes, queries, jobs, calls, alerts, announcements: Arc::new(announcements) }
     }
 
     async fn perform(&self, namespace: &str, task: &Task) -> Reading {
-        let reading = match &task.work {
-            Work::Probe { probe, pod_hash, interval, .. } => {
-                let _turn = self.probes.acquire().await;
-                probe::run(&self.cluster, namespace, probe, pod_hash, *interval).await
-            }
-            Work::Query(check) => {
-                let _turn = self.queries.acquire().await;
-                query::run(self, namespace, task, check).await
-            }
-            Work::Call { hook, payload } => {
-                let _turn = self.calls.acquire().await;
-                hook::run(self, namespace, task, hook, payload).await
-            }
+        let turns = match task.work {
+            Work::Probe(_) => &self.probes,
+            Work::Query(..) | Work::Count(..) => &self.queries,
+            Work::Job(_) => &self.jobs,
+            Work::Call { .. } => &self.calls,
+            Work::Alert(..) => &self.alerts,
         };
-        reading.unwrap_or_else(|failure| Reading::Error(failure.0))
+        let _turn = turns.acquire().await;
+        self.work(namespace, task).await.unwrap_or_else(|failure| Reading::Error(failure.0))
+    }
+
+    async fn work(&self, namespace: &str, task: &Task) -> Result<Reading, Failure> {
+        let caller = Caller { context: self, namespace, task };
+        match &task.work {
+            Work::Probe(probing) => probe::run(self, namespace, probing).await,
+            Work::Query(check, interval) => match (&check.prometheus, &check.web) {
+                (Some(source), _) => {
+                    prometheus::query(caller, source, source.query.as_deref().unwrap_or_default(), None).await
+                }
+                (_, Some(source)) => web::run(caller, source, *interval).await,
+                _ => Err(failure("the check has no source")),
+            },
+            Work::Count(source, since) => prometheus::count(caller, source, *since).await,
+            Work::Job(run) => job::run(&self.cluster, namespace, run).await,
+            Work::Call { hook, payload, token } => hook::run(caller, hook, payload, token.as_deref()).await,
+            Work::Alert(target, message) => alert::run(caller, target, message).await,
+        }
+    }
+
+    /// Ends what a cancelled task has started in the cluster.
+    fn abandon(&self, namespace: &str, task: Task) {
+        if let Work::Job(run) = task.work {
+            tokio::spawn(job::cancel(self.cluster.clone(), namespace.to_owned(), run));
+        }
     }
 
     /// Makes calls whose answers decide nothing, in order and in the background.
@@ -69,35 +103,11 @@ impl Context {
         let (context, namespace) = (self.clone(), namespace.to_owned());
         tokio::spawn(async move {
             for task in &calls {
-                if let Work::Call { hook, payload } = &task.work
-                    && let Err(error) = hook::run(&context, &namespace, task, hook, payload).await
-                {
+                if let (Work::Call { hook, .. }, Err(error)) = (&task.work, context.work(&namespace, task).await) {
                     tracing::warn!(namespace, hook = hook.name, %error, "an event hook failed");
                 }
             }
             drop(turn);
         });
-    }
-
-    /// Sends a request to an address that the guard approves, with the Secret's credentials.
-    async fn call(
-        &self,
-        namespace: &str,
-        task: &Task,
-        secret: Option<&SecretRef>,
-        mut request: Request<String>,
-    ) -> Result<Reply, Failure> {
-        // A cluster plan's credentials must never reach a Service that a tenant controls.
-        let services_of = Some(namespace).filter(|_| !task.is_of_cluster_plan || secret.is_none());
-        let address = guard::resolve(&self.cluster, &self.allowed, services_of, request.uri()).await?;
-        let home = if task.is_of_cluster_plan { &self.own_namespace } else { namespace };
-        let credentials = match secret {
-            Some(secret) => Credentials::read(&self.cluster, home, &secret.name).await?,
-            None => Credentials::default(),
-        };
-        credentials.add_to(&mut request);
-        let is_tls = request.uri().scheme_str() == Some("https");
-        let transport = if is_tls { Transport::Tls(credentials.authorities.as_deref()) } else { Transport::Http1 };
-        egress::exchange(address, transport, request.map(Into::into)).await
     }
 }

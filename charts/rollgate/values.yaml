@@ -21,6 +21,17 @@ secrets:
   # Where checks and hooks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.
   namespaces: []
 
+jobs:
+  # Where checks may run Jobs. "*" means everywhere.
+  namespaces: []
+
+flagger:
+  # The namespaces for which the API also serves Flagger's gates and load tests. "*" means all.
+  namespaces: []
+
+# Where async hooks send their verdicts, if not to the API's Service. Add its host to certificate.extraNames.
+apiUrl: ""
+
 crds:
   # Where several installations share a cluster, leave this on in one of them.
   install: true

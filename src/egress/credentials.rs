@@ -7,14 +7,24 @@ use ring::hmac;
 use super::{Failure, failure};
 use crate::{
     cluster::{Cluster, Place},
-    model::{json::Json, kind::Kind, marks::READABLE},
+    model::{json::Json, kind::Kind, marks::READABLE, validate::is_url},
 };
+
+/// A vendor's key, its header, and what goes before its value.
+const VENDOR_KEYS: [(&str, &str, &str); 4] = [
+    ("datadog_api_key", "dd-api-key", ""),
+    ("datadog_application_key", "dd-application-key", ""),
+    ("newrelic_api_key", "api-key", ""),
+    ("dynatrace_token", "authorization", "Api-Token "),
+];
 
 #[derive(Default)]
 pub struct Credentials {
     headers: HeaderMap,
     signing_key: Option<hmac::Key>,
     pub authorities: Option<String>,
+    /// An alert's URL.
+    pub address: Option<String>,
 }
 
 impl Credentials {
@@ -51,13 +61,20 @@ impl Credentials {
             text("token").map(|token| format!("Bearer {token}")).or(basic).map(|value| ("authorization", value));
         let keys = secret["data"].as_object().into_iter().flatten().map(|(key, _)| key);
         let others = keys.filter_map(|key| Some((key.strip_prefix("header.")?, text(key)?)));
+        let vendors =
+            VENDOR_KEYS.iter().filter_map(|(key, name, prefix)| Some((*name, format!("{prefix}{}", text(key)?))));
         let header =
             |(key, value): (&str, String)| key.parse::<HeaderName>().ok().zip(HeaderValue::try_from(value).ok());
-        let headers = authorization.into_iter().chain(others).map(header).collect::<Option<HeaderMap>>();
+        let headers = authorization.into_iter().chain(vendors).chain(others).map(header).collect::<Option<HeaderMap>>();
         let headers = headers.ok_or_else(|| {
             failure(format!("Secret {name} has a value that cannot be a header; keep each on one line"))
         })?;
         let signing_key = text("signing-key").map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()));
-        Ok(Self { headers, signing_key, authorities: text("ca.crt") })
+        Ok(Self {
+            headers,
+            signing_key,
+            authorities: text("ca.crt"),
+            address: text("address").filter(|url| is_url(url)),
+        })
     }
 }

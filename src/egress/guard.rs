@@ -72,6 +72,11 @@ fn own_service<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
     (is_own && names::is_service_name(name)).then_some(name)
 }
 
+fn host_and_port(url: &Uri) -> (String, u16) {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
+    (host, url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }))
+}
+
 /// The one address to connect to. With no `namespace`, only what is `allowed` may be called.
 pub async fn resolve(
     cluster: &Cluster,
@@ -79,12 +84,9 @@ pub async fn resolve(
     namespace: Option<&str>,
     url: &Uri,
 ) -> Result<SocketAddr, Failure> {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-    let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
-    if let Some((namespace, service)) =
-        namespace.and_then(|namespace| Some((namespace, own_service(&host, namespace)?)))
-    {
-        return endpoint(cluster, namespace, service, port).await;
+    let (host, port) = host_and_port(url);
+    if let Some(namespace) = namespace.filter(|namespace| own_service(&host, namespace).is_some()) {
+        return Ok(own_pods(cluster, namespace, url).await?[0]);
     }
     let refused = || {
         failure(format!(
@@ -100,8 +102,11 @@ pub async fn resolve(
     addresses.find(|address| permits(allowed, &host, address.ip())).ok_or_else(refused)
 }
 
-/// A ready pod of the Service. Without a selector, its owner could point it anywhere.
-async fn endpoint(cluster: &Cluster, namespace: &str, name: &str, port: u16) -> Result<SocketAddr, Failure> {
+/// The ready pods, at least one, of the Service that `url` names. Without a selector, its owner could point it anywhere.
+pub async fn own_pods(cluster: &Cluster, namespace: &str, url: &Uri) -> Result<Vec<SocketAddr>, Failure> {
+    let (host, port) = host_and_port(url);
+    let name = own_service(&host, namespace)
+        .ok_or_else(|| failure(format!("{host} is not a Service of namespace {namespace}")))?;
     let service = cluster.get(Place::new(Kind::Service, namespace, name)).await.map_err(failure)?;
     let service = service.ok_or_else(|| failure(format!("there is no Service {name} in namespace {namespace}")))?;
     if service["spec"]["selector"].is_null() || service["spec"]["type"] == "ExternalName" {
@@ -114,16 +119,15 @@ async fn endpoint(cluster: &Cluster, namespace: &str, name: &str, port: u16) -> 
         .match_labels
         .insert("endpointslice.kubernetes.io/managed-by".into(), "endpointslice-controller.k8s.io".into());
     let slices = cluster.query(namespace, &Query::labelled(Kind::EndpointSlice, selector)).await.map_err(failure)?;
-    let address = slices["items"].items().iter().find_map(|slice| {
-        let port =
-            slice["ports"].items().iter().find(|it| it["name"].text() == wanted)?["port"].count().try_into().ok()?;
-        let ready = slice["endpoints"].items().iter().find(|it| it["conditions"]["ready"] != false)?;
-        Some(SocketAddr::new(
-            ready["addresses"][0].text().parse().ok().filter(|address| !is_sensitive(*address))?,
-            port,
-        ))
-    });
-    address.ok_or_else(|| failure(format!("Service {name} has no ready pod")))
+    let mut addresses = Vec::new();
+    for slice in slices["items"].items() {
+        let port = slice["ports"].items().iter().find(|it| it["name"].text() == wanted);
+        let Some(port) = port.and_then(|it| u16::try_from(it["port"].count()).ok()) else { continue };
+        let ready = slice["endpoints"].items().iter().filter(|it| it["conditions"]["ready"] != false);
+        let hosts = ready.filter_map(|it| it["addresses"][0].text().parse().ok()).filter(|host| !is_sensitive(*host));
+        addresses.extend(hosts.map(|host| SocketAddr::new(host, port)));
+    }
+    if addresses.is_empty() { Err(failure(format!("Service {name} has no ready pod"))) } else { Ok(addresses) }
 }
 
 #[cfg(test)]

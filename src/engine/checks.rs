@@ -3,19 +3,21 @@
 use jiff::Timestamp;
 
 use super::{
-    Flow, hooks,
+    Flow, Task,
+    check_work::{fill, work},
+    hooks,
     run::Run,
-    verdict::{self, Task, Work},
+    verdict,
 };
 use crate::model::{
     analysis::{Check, CheckStatus, Verdict},
+    compare::Conclusion,
     hash::text_hash,
     hook::HookType,
     json::to_text,
-    names,
     span::Span,
     status::Phase,
-    template::{self, look_back},
+    template::look_back,
 };
 
 /// The step number of the trial that each provider gets before the canary starts.
@@ -59,18 +61,20 @@ pub(super) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
     let checks: Vec<Check> = run.plan.checks_at(step).filter_map(|check| fill(run, check).ok()).collect();
     for check in &checks {
         let found = take_in(run, check, step);
-        if let Some(found) = found.as_ref().filter(|found| found.result == Verdict::Failed && check.decides())
-            && found.failures >= run.plan.failure_threshold()
-        {
+        if let Some(found) = found.as_ref().filter(|found| is_fatal(run, check, found)) {
             return run.end(Phase::Failed, "CheckFailed", format!("Check {} failed: {}", check.name, found.message));
         }
         let interval = run.plan.interval(check);
-        let window = check.prometheus.as_ref().map_or(interval, |source| look_back(&source.query).max(interval));
+        let query = check.prometheus.as_ref().and_then(|source| source.query.as_deref());
+        let window = query.map_or(interval, |query| look_back(query).max(interval));
         let start = check.initial_delay.unwrap_or_default().after(reached);
         let due = match (&check.probe, found) {
             (Some(_), Some(last)) if last.result == Verdict::Error => interval.after(last.measured_at),
             (Some(_), Some(last)) => last.measured_at,
             (Some(_), None) => start,
+            (None, None) if check.job.is_some() => start,
+            // Counting starts from a sample, and one from this step exists only after an interval.
+            (None, None) if check.compare.is_some() => interval.after(interval.after(start)),
             // A query must not look back into the previous step, nor at a blip that has been counted.
             (None, None) => window.after(start),
             (None, Some(last)) if last.result == Verdict::Failed => window.after(last.measured_at),
@@ -110,6 +114,10 @@ pub(super) fn require(run: &mut Run<'_, '_>, step: u32) -> Flow {
             Ok(Some(found)) if found.result == Verdict::Failed => {
                 pending = Some(format!("Step {step} is halted by check {name}: {}", found.message))
             }
+            // While both sides get requests a conclusion must come, so this wait has no deadline.
+            Ok(Some(found)) if found.result == Verdict::Inconclusive => {
+                pending = pending.or(Some(format!("Step {step}: check {name} has not enough evidence yet")))
+            }
             Ok(Some(found)) if found.passes >= check.count.unwrap_or(1) => {}
             Ok(_) => pending = pending.or(Some(format!("Step {step}: waiting for check {name} to pass"))),
         }
@@ -117,27 +125,12 @@ pub(super) fn require(run: &mut Run<'_, '_>, step: u32) -> Flow {
     pending.map_or(Ok(()), |message| run.rest(message))
 }
 
-fn fill(run: &Run<'_, '_>, check: &Check) -> Result<Check, String> {
-    let seen = run.seen;
-    let service = run.plan.service().unwrap_or(&seen.name);
-    let canary_service = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
-    let mut values = run.plan.values(check);
-    values.extend(
-        [
-            ("namespace", seen.namespace.clone()),
-            ("workload", seen.name.clone()),
-            ("service", service.to_owned()),
-            ("canary.service", canary_service.unwrap_or_else(|| names::canary_service(service))),
-            ("canary.hash", run.canary_hash()),
-            ("stable.hash", seen.stable().map(|set| set.pod_hash.clone()).unwrap_or_default()),
-        ]
-        .map(|(name, value)| (name.to_owned(), value)),
-    );
-    // The workload's owner chooses its name and variables, and must not steer the cluster's credentials with them.
-    if run.is_of_cluster_plan() && check.secret().is_some() && check.url().is_some_and(|url| url.contains("{{")) {
-        return Err("a cluster plan that uses a Secret must have a URL without templates".into());
-    }
-    template::fill(check, &values)
+/// A comparison that fails has strong evidence already, and does not wait for a second failure.
+fn is_fatal(run: &Run<'_, '_>, check: &Check, found: &CheckStatus) -> bool {
+    let is_worse = check.compare.as_ref().zip(found.evidence.as_ref()).is_some_and(|(compare, evidence)| {
+        evidence.conclusion(compare, run.plan.comparisons()) == Some(Conclusion::Worse)
+    });
+    found.result == Verdict::Failed && check.decides() && (is_worse || found.failures >= run.plan.failure_threshold())
 }
 
 fn definition(check: &Check) -> String {
@@ -154,18 +147,9 @@ fn current<'r>(run: &'r Run<'_, '_>, check: &Check, step: u32) -> Option<&'r Che
 
 fn ask(run: &mut Run<'_, '_>, check: &Check, step: u32, due: Timestamp) {
     if run.pass.is_due(due) {
-        run.pass.tasks.push(Task {
-            scope: scope(run, check, step),
-            after: current(run, check, step).map(|last| last.measured_at),
-            is_of_cluster_plan: run.is_of_cluster_plan(),
-            work: match check.probe.clone() {
-                Some(probe) => {
-                    let pods = run.canary().map_or((0, 0), |set| (set.meta.generation, set.available));
-                    Work::Probe { probe, interval: run.plan.interval(check), pod_hash: run.canary_hash(), pods }
-                }
-                None => Work::Query(Box::new(check.clone())),
-            },
-        });
+        let (scope, after) = (scope(run, check, step), current(run, check, step).map(|last| last.measured_at));
+        let work = work(run, check, (step != TRIAL).then_some(due), &scope, after);
+        run.pass.tasks.push(Task { scope, after, is_of_cluster_plan: run.is_of_cluster_plan(), work });
     }
 }
 
@@ -177,18 +161,18 @@ fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option<CheckStatu
         if last.is_some_and(|last| last.measured_at >= measurement.ended) {
             continue;
         }
-        let (result, message) = verdict::judge(check, &measurement.reading);
+        let mut evidence = check.compare.as_ref().map(|_| last.and_then(|it| it.evidence.clone()).unwrap_or_default());
+        let (result, message) = match check.compare.as_ref().zip(evidence.as_mut()).filter(|_| step != TRIAL) {
+            Some((compare, evidence)) => {
+                verdict::weigh(check, compare, evidence, run.plan.comparisons(), &measurement.reading)
+            }
+            None => verdict::judge(check, &measurement.reading),
+        };
         let (passes, failed) = (last.map_or(0, |last| last.passes), result == Verdict::Failed && step != TRIAL);
         let earlier =
             run.status.checks.iter().position(|it| it.name == check.name).map(|index| run.status.checks.remove(index));
         let failures = earlier.map_or(0, |earlier| earlier.failures).saturating_add(failed.into());
-        if failed && check.decides() && failures < run.plan.failure_threshold() {
-            run.note(
-                "CheckHalted",
-                format!("Check {} failed, {failures} of {} times: {message}", check.name, run.plan.failure_threshold()),
-            );
-        }
-        run.status.checks.push(CheckStatus {
+        let found = CheckStatus {
             name: check.name.clone(),
             step,
             hash: definition(check),
@@ -197,7 +181,13 @@ fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option<CheckStatu
             measured_at: measurement.ended,
             passes: if result == Verdict::Passed { (passes + 1).min(check.count.unwrap_or(1)) } else { 0 },
             failures,
-        });
+            evidence,
+        };
+        if failed && check.decides() && !is_fatal(run, check, &found) {
+            let (threshold, message) = (run.plan.failure_threshold(), &found.message);
+            run.note("CheckHalted", format!("Check {} failed, {failures} of {threshold} times: {message}", check.name));
+        }
+        run.status.checks.push(found);
         run.status.checks.sort_by(|one, other| one.name.cmp(&other.name));
     }
     current(run, check, step).cloned()

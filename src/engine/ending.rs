@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Change, Flow, Stop, between, hooks, promote,
+    Change, Flow, Stop, alerts, between, hooks, promote,
     run::Run,
     settle::{self, Settling},
     steps, weights, write,
@@ -43,6 +43,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
         seen.owned().try_for_each(write::ensure_unsized)?;
     }
     hooks::announce_end(run, &outcome)?;
+    alerts::flush(run, &outcome)?;
     run.status.decisions_at_end = u32::try_from(run.revision.spec.decisions.len()).ok();
     run.enter(outcome.phase, &outcome.phase.to_string(), std::mem::take(&mut outcome.message));
     Ok(())

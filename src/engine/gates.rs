@@ -1,6 +1,6 @@
 //! Gates: waiting for approvals, counting them, and timing out.
 
-use super::{Flow, Stop, hooks, run::Run};
+use super::{Flow, Stop, alerts, hooks, run::Run};
 use crate::model::{
     decision::Action,
     hook::HookType,
@@ -51,6 +51,9 @@ pub(super) fn pass(run: &mut Run<'_, '_>, action: Action) -> Flow {
         let first_decision = u32::try_from(run.revision.spec.decisions.len()).unwrap_or(u32::MAX);
         run.status.gate = Some(ReachedGate { action, since: run.pass.now, first_decision });
         run.note("Waiting", format!("Waiting for {name}"));
+        if let Some(rules) = run.status.gate_rules(action) {
+            alerts::of_gate(run, action, waiting(&name, rules, &[]));
+        }
         check_timeout(run)?;
     }
     let tally = tally(run.revision, &run.status).filter(|(gate, ..)| gate.action == action);

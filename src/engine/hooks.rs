@@ -3,11 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{
-    Flow,
-    run::Run,
-    verdict::{Reading, Task, Work},
-};
+use super::{Flow, Reading, Task, Work, callbacks, run::Run};
 use crate::model::{
     hash::text_hash,
     hook::{Hook, HookStatus, HookType},
@@ -45,8 +41,7 @@ pub(super) fn pass_once(run: &mut Run<'_, '_>, kind: HookType) -> Flow {
             continue;
         }
         check_failures(run, answer.as_ref())?;
-        poll(run, &hook);
-        let detail = answer.map(|answer| format!(": {}", answer.message)).unwrap_or_default();
+        let detail = poll(run, &hook).map(|answer| format!(": {}", answer.message)).unwrap_or_default();
         return run.rest(format!("Waiting for hook {}{detail}", hook.name));
     }
     Ok(())
@@ -110,6 +105,10 @@ fn check_failures(run: &mut Run<'_, '_>, answer: Option<&HookStatus>) -> Flow {
 /// Asks again an interval after the last answer, and returns that answer.
 fn poll(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
     let answer = take_in(run, hook);
+    if hook.is_async {
+        callbacks::drive(run, hook, answer);
+        return current(run, hook).cloned();
+    }
     let (last, interval) = (answer.as_ref().map(|answer| answer.answered_at), run.plan.hook_interval());
     let task = task(run, hook, last);
     if run.pass.is_due(last.map_or(Timestamp::MIN, |last| Span::after(interval, last)))
@@ -127,7 +126,7 @@ fn subject(run: &Run<'_, '_>, hook: &Hook) -> Option<u32> {
 }
 
 /// An answer counts only for the same identity.
-fn identity(run: &Run<'_, '_>, hook: &Hook) -> String {
+pub(super) fn identity(run: &Run<'_, '_>, hook: &Hook) -> String {
     let stage = subject(run, hook).map(|step| (step, run.plan.weight_at(step)));
     let is_for_each_step = hook.is(HookType::Rollout) || hook.is(HookType::ConfirmTrafficIncrease);
     let text = if hook.is(HookType::PreRollout) {
@@ -138,7 +137,7 @@ fn identity(run: &Run<'_, '_>, hook: &Hook) -> String {
     text_hash(&text, 10)
 }
 
-fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
+pub(super) fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
     let (spec, status) = (&run.revision.spec, &run.status);
     let phase = match (status.outcome.as_ref().map(|outcome| outcome.phase), status.phase) {
         (Some(Phase::Succeeded), _) => "Succeeded",
@@ -147,12 +146,10 @@ fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
         (None, Phase::Promoting) => "Promoting",
         (None, _) => "Progressing",
     };
-    let images: Vec<&str> =
-        spec.template["spec"]["containers"].items().iter().map(|container| container["image"].text()).collect();
     let step = subject(run, hook);
     let mut payload = json!({
         "name": spec.workload.name, "namespace": run.seen.namespace, "phase": phase, "checksum": spec.hash.get(..10),
-        "hook": hook.name, "revision": spec.number, "step": step, "weight": run.plan.weight_at(step.unwrap_or(0)), "images": images,
+        "hook": hook.name, "revision": spec.number, "step": step, "weight": run.plan.weight_at(step.unwrap_or(0)), "images": spec.images(),
     });
     if !hook.metadata.is_empty() {
         payload.put(&["metadata"], json!(hook.metadata));
@@ -162,39 +159,58 @@ fn task(run: &Run<'_, '_>, hook: &Hook, after: Option<Timestamp>) -> Task {
         scope,
         after,
         is_of_cluster_plan: run.is_of_cluster_plan(),
-        work: Work::Call { hook: hook.clone(), payload: payload.to_string() },
+        work: Work::Call { hook: hook.clone(), payload, token: None },
     }
 }
 
+pub(super) fn current<'r>(run: &'r Run<'_, '_>, hook: &Hook) -> Option<&'r HookStatus> {
+    let hash = identity(run, hook);
+    run.status.hooks.iter().find(|it| it.name == hook.name && it.hash == hash)
+}
+
 fn take_in(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
-    let (seen, hash) = (run.seen, identity(run, hook));
-    let scope = format!("{}/{hash}", run.revision.meta.uid);
-    let current =
-        |run: &Run<'_, '_>| run.status.hooks.iter().find(|it| it.name == hook.name && it.hash == hash).cloned();
-    for measurement in seen.measurements.iter().filter(|measurement| measurement.scope == scope) {
-        if current(run).is_some_and(|last| last.answered_at >= measurement.ended) {
+    let (seen, scope) = (run.seen, format!("{}/{}", run.revision.meta.uid, identity(run, hook)));
+    if hook.is_async {
+        callbacks::take_in(run, hook);
+    }
+    for measurement in seen.measurements.iter().filter(|measurement| measurement.scope == scope && !hook.is_async) {
+        if current(run, hook).is_some_and(|last| last.answered_at >= measurement.ended) {
             continue;
         }
         let (agreed, message) = match &measurement.reading {
             Reading::Error(cause) => (false, one_line(cause, 300)),
             reading => (*reading == Reading::Agreed, "it agreed".to_owned()),
         };
-        let counts = !agreed && (hook.is(HookType::PreRollout) || hook.is(HookType::Rollout));
-        let earlier =
-            run.status.hooks.iter().position(|it| it.name == hook.name).map(|index| run.status.hooks.remove(index));
-        let failures = earlier.map_or(0, |earlier| earlier.failures).saturating_add(counts.into());
-        if (counts && failures < run.plan.failure_threshold()) || (!agreed && hook.is(HookType::PostRollout)) {
-            run.note("HookRefused", format!("Hook {} failed: {message}", hook.name));
-        }
-        run.status.hooks.push(HookStatus {
-            name: hook.name.clone(),
-            hash: hash.clone(),
-            agreed,
-            message,
-            answered_at: measurement.ended,
-            failures,
-        });
-        run.status.hooks.sort_by(|one, other| one.name.cmp(&other.name));
+        record(run, hook, agreed, message, measurement.ended).callback = None;
     }
-    current(run)
+    current(run, hook).cloned()
+}
+
+/// Stores an answer, and counts it if it is a failure.
+pub(super) fn record<'r>(
+    run: &'r mut Run<'_, '_>,
+    hook: &Hook,
+    agreed: bool,
+    message: String,
+    at: Timestamp,
+) -> &'r mut HookStatus {
+    let counts = !agreed && (hook.is(HookType::PreRollout) || hook.is(HookType::Rollout));
+    let failures = entry(run, hook).failures.saturating_add(counts.into());
+    if (counts && failures < run.plan.failure_threshold()) || (!agreed && hook.is(HookType::PostRollout)) {
+        run.note("HookRefused", format!("Hook {} failed: {message}", hook.name));
+    }
+    let answer = entry(run, hook);
+    (answer.agreed, answer.message, answer.answered_at, answer.failures) = (agreed, message, at, failures);
+    answer
+}
+
+/// The hook's place in the status, which from now on is about its present identity.
+pub(super) fn entry<'r>(run: &'r mut Run<'_, '_>, hook: &Hook) -> &'r mut HookStatus {
+    let (hash, answers) = (identity(run, hook), &mut run.status.hooks);
+    let index = answers.binary_search_by(|it| it.name.cmp(&hook.name)).unwrap_or_else(|index| {
+        answers.insert(index, HookStatus { name: hook.name.clone(), ..HookStatus::default() });
+        index
+    });
+    answers[index].hash = hash;
+    &mut answers[index]
 }

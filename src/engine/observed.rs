@@ -32,6 +32,8 @@ pub struct Observed {
     pub is_offline: bool,
     /// What the tasks have measured lately, oldest first.
     pub measurements: Vec<Measurement>,
+    /// Random, and never stored. Callback tokens are derived from it, and none is issued without it.
+    pub secret: Option<String>,
     pub(super) deployment: Option<Deployment>,
     pub(super) revisions: BTreeMap<String, Revision>,
     pub(super) replica_sets: BTreeMap<String, ReplicaSet>,
@@ -77,7 +79,7 @@ impl Observed {
                 self.namespace_change = object.mark(marks::PLAN_CHANGE);
             }
             Kind::Event => self.pods.values_mut().for_each(|pod| pod.note_mount_failure(object)),
-            Kind::Secret | Kind::Lease | Kind::WebhookConfiguration => {}
+            Kind::Secret | Kind::ConfigMap | Kind::CronJob | Kind::Job | Kind::Lease | Kind::WebhookConfiguration => {}
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The plan that a revision follows: finding it, fitting it to the workload, and following edits.
 
-use super::{Flow, Pass, Query, run::Run, weights};
+use super::{Flow, Pass, Query, alerts, run::Run, weights};
 use crate::{
     model::{
         amount::Amount,
@@ -75,7 +75,9 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
     };
     run.note(reason, format!("Following {} {}: {}{why}", copy.kind, copy.name, copy.spec.outline()));
     run.plan = copy.spec.clone();
-    run.status.plan = Some(copy);
+    if run.status.plan.replace(copy).is_none() {
+        alerts::of_hold(run);
+    }
     Ok(())
 }
 

@@ -16,7 +16,8 @@ const LONGEST_TIMELINE: usize = 50;
 const BRIEF: Span = Span::seconds(2);
 /// Pod counts alone are written no more often than this.
 const ROUTINE: Span = Span::seconds(60);
-const WARNINGS: [&str; 12] = [
+const WARNINGS: [&str; 13] = [
+    "AlertFailed",
     "Failed",
     "RolledBack",
     "PodFailed",
@@ -84,7 +85,7 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
         (hook.message, hook.answered_at) = (String::new(), jiff::Timestamp::UNIX_EPOCH);
     }
     for check in &mut essence.checks {
-        (check.message, check.measured_at) = (String::new(), jiff::Timestamp::UNIX_EPOCH);
+        (check.message, check.measured_at, check.evidence) = (String::new(), jiff::Timestamp::UNIX_EPOCH, None);
     }
     (essence.stable, essence.canary) = (Side::default(), Side::default());
     essence

@@ -1,6 +1,8 @@
 //! One pass over a running revision, on a draft of its status.
 
-use super::{Flow, Observed, Pass, Stop, ending, hooks, interrupts, promote, replan, report, settle, steps, targets};
+use super::{
+    Flow, Observed, Pass, Stop, alerts, ending, hooks, interrupts, promote, replan, report, settle, steps, targets,
+};
 use crate::{
     model::{
         hold::Hold,
@@ -32,6 +34,7 @@ pub(super) fn advance<'a>(pass: &mut Pass<'a>, revision: &'a Revision) -> Flow {
     let status = revision.status.clone();
     let plan = status.plan.as_ref().map(|copy| copy.spec.clone()).unwrap_or_default();
     let mut run = Run { seen: pass.seen, pass, revision, status, plan, entries: Vec::new(), stalled: None };
+    alerts::take_in(&mut run);
     let mut flow = Ok(());
     if run.status.outcome.is_none() {
         flow = run.go_forward();
@@ -41,6 +44,7 @@ pub(super) fn advance<'a>(pass: &mut Pass<'a>, revision: &'a Revision) -> Flow {
         flow = ending::advance(&mut run);
         flow = run.absorb_refusal(flow);
     }
+    alerts::send(&mut run);
     report::conclude(run, flow)
 }
 
@@ -90,6 +94,7 @@ impl<'a> Run<'_, 'a> {
         self.status.outcome =
             Some(Outcome { phase, reason: reason.to_owned(), message: message.clone(), becomes_stable });
         self.status.clock.paused_at = None;
+        alerts::of_outcome(self, phase, &message);
         self.enter(if becomes_stable { Phase::Promoting } else { Phase::RollingBack }, reason, message);
         Err(Stop::Wait)
     }

@@ -1,84 +1,70 @@
-//! What the engine asks to have measured, what comes back, and how that is judged.
+//! Judges what a check has measured.
 
-use jiff::Timestamp;
-
+use super::Reading;
 use crate::model::{
-    analysis::{Check, Limit, OnNoData, Probe, Verdict},
-    hook::Hook,
+    analysis::{Check, Limit, OnNoData, Verdict},
+    compare::{Compare, Conclusion, Evidence},
     json::one_line,
     span::Span,
 };
 
-/// One measurement or call. The worker runs it for as long as the engine keeps asking for an equal one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Task {
-    /// Tells the revision, step and definition that it is for from all others.
-    pub scope: String,
-    /// The end of the last measurement, which makes this one another task.
-    pub after: Option<Timestamp>,
-    pub is_of_cluster_plan: bool,
-    pub work: Work,
-}
-
-impl Task {
-    /// A call that is under way is not made again just because the phase in its payload has moved on.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.scope, self.after) == (&other.scope, other.after)
-            && (matches!(self.work, Work::Call { .. }) || self.work == other.work)
-    }
-}
-
-/// Templates are filled in.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Work {
-    /// `pods` changes when the canary is resized or loses a pod, since a probe must then find its pods again.
-    Probe {
-        probe: Probe,
-        interval: Span,
-        pod_hash: String,
-        pods: (u32, u32),
-    },
-    Query(Box<Check>),
-    Call {
-        hook: Hook,
-        payload: String,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Measurement {
-    pub scope: String,
-    pub ended: Timestamp,
-    pub reading: Reading,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reading {
-    /// A hook said yes.
-    Agreed,
-    Number(f64),
-    Empty,
-    Several(usize),
-    Error(String),
-    Requests {
-        sent: u32,
-        failed: u32,
-        p99: Span,
-        first_failure: String,
-    },
-}
-
-pub(super) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
-    let no_data = |message: &str| match check.on_no_data.unwrap_or(OnNoData::Wait) {
+fn without_data(check: &Check, message: &str) -> (Verdict, String) {
+    match check.on_no_data.unwrap_or(OnNoData::Wait) {
         OnNoData::Wait => (Verdict::NoData, message.to_owned()),
         OnNoData::Fail => (Verdict::Failed, format!("{message}, and onNoData is Fail")),
         OnNoData::Pass => (Verdict::Passed, format!("{message}, and onNoData is Pass")),
-    };
+    }
+}
+
+/// Adds a reading to the step's `evidence`, and judges the whole of it.
+pub(super) fn weigh(
+    check: &Check,
+    compare: &Compare,
+    evidence: &mut Evidence,
+    comparisons: u32,
+    reading: &Reading,
+) -> (Verdict, String) {
+    let Reading::Counts { canary, stable } = *reading else { return judge(check, reading) };
+    evidence.add(compare, canary, stable);
+    let what = compare.slower_than.map_or("failed".to_owned(), |limit| format!("took over {limit}"));
+    let (own, other) = (evidence.canary, evidence.stable);
+    let counts = format!(
+        "{} of the canary's {} requests {what}, and {} of stable's {}",
+        own.bad, own.total, other.bad, other.total
+    );
+    match evidence.conclusion(compare, comparisons) {
+        Some(Conclusion::Worse) => (Verdict::Failed, format!("it is worse than stable: {counts}")),
+        // Two sides that fail alike, as on a wrong path, show nothing about the canary.
+        _ if own.total > 0 && own.bad == own.total && other.bad == other.total => {
+            (Verdict::Error, format!("no request was good, so check what is measured: {counts}"))
+        }
+        Some(Conclusion::Negligible) => {
+            (Verdict::Passed, format!("its rate is under {}%: {counts}", compare.negligible_percent()))
+        }
+        Some(Conclusion::WithinTolerance) => {
+            (Verdict::Passed, format!("its rate is under {} times stable's: {counts}", compare.tolerated_ratio()))
+        }
+        None if canary.total == 0 => without_data(check, "the canary had no requests"),
+        None if stable.total == 0 && own.bad > 0 => {
+            without_data(check, &format!("stable had no requests to compare with: {counts}"))
+        }
+        None if check.on_no_data == Some(OnNoData::Pass) => {
+            without_data(check, &format!("not enough evidence: {counts}"))
+        }
+        None => (Verdict::Inconclusive, format!("not enough evidence: {counts}")),
+    }
+}
+
+pub(super) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
+    let no_data = |message: &str| without_data(check, message);
     let (min, max) = (check.min.as_ref().and_then(Limit::number), check.max.as_ref().and_then(Limit::number));
     match reading {
         Reading::Error(cause) => (Verdict::Error, format!("it could not be measured: {}", one_line(cause, 300))),
         Reading::Several(count) => (Verdict::Error, format!("the result has {count} values; aggregate them into one")),
-        Reading::Empty | Reading::Agreed => no_data("the result is empty"),
+        Reading::Ran { has_succeeded, message } => {
+            (if *has_succeeded { Verdict::Passed } else { Verdict::Failed }, one_line(message, 300))
+        }
+        Reading::Empty | Reading::Agreed | Reading::Counts { .. } => no_data("the result is empty"),
         Reading::Number(value) if value.is_nan() => no_data("the result is NaN, as from a ratio with no traffic"),
         Reading::Number(value) => match (min.filter(|min| value < min), max.filter(|max| value > max)) {
             (Some(min), _) => (Verdict::Failed, format!("{value} is below the minimum of {min}")),
@@ -130,5 +116,29 @@ mod tests {
             judged(None).map(|(_, message)| message).into_iter().collect::<std::collections::BTreeSet<_>>().len(),
             5
         );
+    }
+
+    #[test]
+    fn a_comparison_passes_only_on_evidence() {
+        use {crate::model::compare::Tally, Verdict::*};
+        for (canary, stable, on_no_data, verdict) in [
+            ((50, 0), (50, 0), None, Inconclusive),
+            ((50, 0), (50, 0), Some(OnNoData::Fail), Inconclusive),
+            ((50, 0), (50, 0), Some(OnNoData::Pass), Passed),
+            ((0, 0), (50, 0), None, NoData),
+            ((400, 0), (0, 0), None, Passed),
+            ((400, 40), (0, 0), None, NoData),
+            ((900, 90), (900, 95), None, Passed),
+            ((900, 900), (900, 900), Some(OnNoData::Pass), Error),
+            ((50, 10), (50, 0), Some(OnNoData::Pass), Failed),
+        ] {
+            let [canary, stable] = [canary, stable].map(|(total, bad)| Tally { total, bad });
+            let (check, reading) = (Check { on_no_data, ..Check::default() }, Reading::Counts { canary, stable });
+            assert_eq!(
+                weigh(&check, &Compare::default(), &mut Evidence::default(), 1, &reading).0,
+                verdict,
+                "{reading:?}"
+            );
+        }
     }
 }

@@ -1,13 +1,17 @@
 //! Checks, which judge a canary by measurement. Doc comments here are what `kubectl explain` prints.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::span::Span;
+use super::{
+    compare::{Compare, Evidence},
+    source::{Job, Probe, Prometheus, Web},
+    span::Span,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +41,12 @@ pub struct Check {
     /// A JSON endpoint that gives one number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub web: Option<Web>,
+    /// A Kubernetes Job that must succeed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
+    /// Judges a probe or Prometheus counters against stable's over the same time, in place of fixed limits. Write {} for the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compare: Option<Compare>,
     /// The least value of a prometheus or web check that passes: a number, or a template that gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min: Option<Limit>,
@@ -52,7 +62,7 @@ pub struct Check {
     /// How much of the start of each step is not measured. Default 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initial_delay: Option<Span>,
-    /// What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes.
+    /// What an empty or NaN result means: Wait (the default; fails at progressDeadline), Fail or Pass. An error never passes. Pass also lets an inconclusive comparison through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_no_data: Option<OnNoData>,
     /// Decide (the default), or Report, which shows the results and neither halts nor rolls back.
@@ -71,85 +81,6 @@ pub enum OnNoData {
 pub enum Mode {
     Decide,
     Report,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Probe {
-    /// HTTP1 (the default), HTTP2 without TLS, or GRPC, which calls the standard health service.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub protocol: Option<Protocol>,
-    /// The pods' port. Default: the first port of their first container that has one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub port: Option<u32>,
-    /// The path and query. It may be a template. Default /.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub path: Option<String>,
-    /// Default GET.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub method: Option<String>,
-    /// Request headers. Their values may be templates.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub headers: BTreeMap<String, String>,
-    /// The request's body. Values in it are escaped for a JSON string.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
-    /// The statuses that count as success. Default: 200 to 399.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub expect_status: Vec<u32>,
-    /// Text that a successful response must contain.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub expect_text: Option<String>,
-    /// Requests a second, over all canary pods, up to 200. Default 10.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rate: Option<u32>,
-    /// A request that takes longer has failed. At most 10s. Default 2s.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<Span>,
-    /// The percentage of requests that must succeed: a number, or a template that gives one. Default 99.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub min_success_rate: Option<Limit>,
-    /// The most that the 99th percentile of latency may be, such as 500ms. It may be a template.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_p99: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Protocol {
-    Http1,
-    Http2,
-    Grpc,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Prometheus {
-    /// The server's URL, such as http://prometheus.monitoring:9090.
-    pub address: String,
-    /// The query, as a template. Select the canary by {{ canary.hash }} or {{ canary.service }}.
-    pub query: String,
-    /// Credentials for the server.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret_ref: Option<SecretRef>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Web {
-    /// The URL, as a template.
-    pub url: String,
-    /// An RFC 9535 JSONPath that selects one number, or a string that holds one, such as $.errors.rate.
-    pub json_path: String,
-    /// Request headers. Their values may be templates.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub headers: BTreeMap<String, String>,
-    /// A JSON body, as a template. With one the request is a POST, and otherwise a GET.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
-    /// Credentials for the endpoint.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret_ref: Option<SecretRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -193,6 +124,7 @@ impl Check {
             .as_ref()
             .map(|source| source.address.as_str())
             .or(self.web.as_ref().map(|source| source.url.as_str()))
+            .or(self.probe.as_ref().and_then(|source| source.gateway.as_deref()))
     }
 }
 
@@ -206,7 +138,7 @@ pub struct CheckStatus {
     pub step: u32,
     /// The hash of the check's definition. Passes of another definition do not count.
     pub hash: String,
-    /// Passed, Failed, NoData or Error.
+    /// Passed, Failed, NoData, Error, or for a comparison Inconclusive.
     pub result: Verdict,
     /// What was measured, in a sentence.
     pub message: String,
@@ -216,6 +148,9 @@ pub struct CheckStatus {
     pub passes: u32,
     /// Failed measurements in the whole revision.
     pub failures: u32,
+    /// What a comparison has seen in that step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -224,4 +159,5 @@ pub enum Verdict {
     Failed,
     NoData,
     Error,
+    Inconclusive,
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::analysis::SecretRef;
+use super::{analysis::SecretRef, callback::Callback, span::Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,9 +18,12 @@ pub struct Hook {
     pub kind: Option<HookType>,
     /// Gets a POST with JSON. Status 200, 201 or 202 means yes.
     pub url: String,
-    /// For each attempt, up to 10m. Default 10s.
+    /// For a pre-rollout or rollout hook: its yes only means that it has begun, and it POSTs its verdict to the payload's callbackUrl.
+    #[serde(rename = "async", default, skip_serializing_if = "super::hold::is_false")]
+    pub is_async: bool,
+    /// For each attempt, up to 10m, by default 10s. With async it is for the verdict, up to 24h, by default 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<super::span::Span>,
+    pub timeout: Option<Span>,
     /// Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501. Default 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
@@ -50,6 +53,15 @@ impl Hook {
         self.kind.unwrap_or(HookType::Rollout) == kind
     }
 
+    /// How long one call may take.
+    pub fn call_timeout(&self) -> Span {
+        self.timeout.filter(|_| !self.is_async).unwrap_or(Span::seconds(10))
+    }
+
+    pub fn verdict_timeout(&self) -> Span {
+        self.timeout.unwrap_or(Span::seconds(600))
+    }
+
     /// Whether it counts as a gate.
     pub fn confirms(&self) -> bool {
         self.is(HookType::ConfirmRollout)
@@ -59,7 +71,7 @@ impl Hook {
 }
 
 /// A hook's last answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HookStatus {
     /// The hook's name.
@@ -74,4 +86,7 @@ pub struct HookStatus {
     pub answered_at: Timestamp,
     /// How often a pre-rollout or rollout hook has failed in this revision.
     pub failures: u32,
+    /// The last attempt of an async hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callback: Option<Callback>,
 }

@@ -14,6 +14,9 @@ pub enum Kind {
     Namespace,
     Event,
     Secret,
+    ConfigMap,
+    CronJob,
+    Job,
     Lease,
     WebhookConfiguration,
 }
@@ -33,6 +36,9 @@ impl Kind {
             Self::Namespace => ("v1", "Namespace", "namespaces"),
             Self::Event => ("v1", "Event", "events"),
             Self::Secret => ("v1", "Secret", "secrets"),
+            Self::ConfigMap => ("v1", "ConfigMap", "configmaps"),
+            Self::CronJob => ("batch/v1", "CronJob", "cronjobs"),
+            Self::Job => ("batch/v1", "Job", "jobs"),
             Self::Lease => ("coordination.k8s.io/v1", "Lease", "leases"),
             Self::WebhookConfiguration => {
                 ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")

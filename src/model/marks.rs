@@ -18,6 +18,10 @@ pub const BYPASS: &str = "rollgate.dev/bypass";
 pub const VAR: &str = "rollgate.dev/var.";
 /// The user's label on a Secret that plans may use.
 pub const READABLE: &str = "rollgate.dev/readable";
+/// The user's label on a CronJob that checks may run.
+pub const RUNNABLE: &str = "rollgate.dev/runnable";
+/// Label on a check's Jobs, which tells that check of that revision from all others.
+pub const CHECK: &str = "rollgate.dev/check";
 
 /// Label on a held workload. Its value tells admission policies the state of the hold.
 pub const HELD: &str = "rollgate.dev/held";

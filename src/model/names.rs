@@ -33,6 +33,15 @@ pub fn replica_set(deployment: &str, pod_hash: &str) -> String {
     fit(deployment, &format!("-{pod_hash}"), NAME_LIMIT)
 }
 
+pub fn job(cron_job: &str, attempt: &str) -> String {
+    fit(cron_job, &format!("-{}", text_hash(attempt, 10)), LABEL_LIMIT)
+}
+
+/// The key of a Flagger gate in its ConfigMap.
+pub fn flagger_gate(namespace: &str, name: &str, switch: &str) -> String {
+    fit(&format!("{namespace}.{name}"), &format!(".{switch}"), NAME_LIMIT)
+}
+
 pub fn event(deployment: &str, at: jiff::Timestamp) -> String {
     fit(deployment, &format!(".{:x}", at.as_nanosecond()), NAME_LIMIT)
 }

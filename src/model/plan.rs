@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    alert::Alert,
     amount::Amount,
     analysis::{Analysis, Check},
     hook::Hook,
@@ -47,6 +48,9 @@ pub struct Plan {
     /// Calls to your own services, with Flagger's hook types and payload. At most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Hook>,
+    /// Where to send a message when a change is held, waits for an approval, is promoted or fails. At most 5.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alerts: Vec<Alert>,
     /// How long a revision may go without progress. Time at a gate or in a pause does not count. Default 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress_deadline: Option<Span>,
@@ -207,6 +211,12 @@ impl Plan {
         let named = self.step(step).and_then(|step| step.checks.as_ref());
         let has_canary = self.size_at(step, 100) > 0;
         self.checks().iter().filter(move |check| has_canary && named.is_none_or(|names| names.contains(&check.name)))
+    }
+
+    /// How many comparisons can fail a revision. Each starts afresh in each step.
+    pub fn comparisons(&self) -> u32 {
+        let checks = (1..=self.last_step()).flat_map(|step| self.checks_at(step));
+        checks.map(|check| u32::from(check.compare.is_some() && check.decides())).sum::<u32>().max(1)
     }
 
     pub fn interval(&self, check: &Check) -> Span {

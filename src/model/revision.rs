@@ -9,6 +9,7 @@ use super::{
     decision::{Action, Decision, Refusal},
     hash::template_hash,
     hold::Hold,
+    json::Json,
     meta::Meta,
     plan::Gate,
     status::{Phase, RevisionStatus},
@@ -87,6 +88,12 @@ pub struct WorkloadRef {
 pub enum Shortcut {
     Restart,
     Return,
+}
+
+impl RevisionSpec {
+    pub fn images(&self) -> Vec<String> {
+        self.template["spec"]["containers"].items().iter().map(|it| it["image"].text().to_owned()).collect()
+    }
 }
 
 fn raw_object(_: &mut SchemaGenerator) -> Schema {

@@ -44,6 +44,10 @@ impl Span {
         start.checked_add(length).unwrap_or(Timestamp::MAX)
     }
 
+    pub fn before(self, end: Timestamp) -> Timestamp {
+        end.checked_sub(self.duration()).unwrap_or(Timestamp::MIN)
+    }
+
     pub const fn duration(self) -> Duration {
         Duration::from_millis(self.millis)
     }

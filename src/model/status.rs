@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    alert::Unsent,
     analysis::CheckStatus,
     decision::Action,
     hold::{Exemption, is_false},
@@ -50,6 +51,9 @@ pub struct RevisionStatus {
     /// The last answer of each hook.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookStatus>,
+    /// Alerts that are still to be sent, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsent_alerts: Vec<Unsent>,
     /// The gate that the revision has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<ReachedGate>,

@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::{
     analysis::{Check, Limit},
     json::{Json, one_line},
+    promql::{self, Selectors, Side},
+    source::Prometheus,
     span::Span,
 };
 
@@ -22,6 +24,8 @@ enum Place {
     Url,
     JsonString,
     PromQl,
+    /// A vendor's query language, whose quoting is not modelled.
+    Foreign,
 }
 
 fn render(template: &str, values: &Values, place: Place) -> Result<String, String> {
@@ -56,6 +60,12 @@ fn escape(value: &str, place: Place, before: &str) -> Result<String, &'static st
     match (place, open_quote(before)) {
         (Place::Text, _) => Ok(value.to_owned()),
         (Place::Url, _) => Ok(url_encoded(value)),
+        (Place::Foreign, quote) => {
+            // Outside of quotes, two dashes start a comment in NRQL.
+            let is_name = value.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+            let is_safe = is_name && (quote.is_some() || !value.contains("--"));
+            is_safe.then(|| value.to_owned()).ok_or("may hold only letters, digits and _.- here")
+        }
         (Place::JsonString | Place::PromQl, Some('"')) => Ok(in_json()),
         (Place::JsonString | Place::PromQl, _) if is_word => Ok(value.to_owned()),
         (Place::PromQl, Some(_)) if !value.contains(['\'', '`', '\\', '\n']) => Ok(value.to_owned()),
@@ -115,14 +125,48 @@ pub fn fill(check: &Check, values: &Values) -> Result<Check, String> {
     }
     if let Some(source) = &mut check.prometheus {
         put("prometheus.address", &mut source.address, Place::Url)?;
-        put("prometheus.query", &mut source.query, Place::PromQl)?;
+        source.query.iter_mut().try_for_each(|query| put("prometheus.query", query, Place::PromQl))?;
+        match (&check.compare, source.builtin.zip(source.from)) {
+            (Some(compare), _) => {
+                let [canary, stable] = sides(values).map(|side| selectors(source, compare.slower_than, side, values));
+                source.sides = Some([canary?, stable?]);
+            }
+            (None, Some((builtin, exporter))) if source.query.is_none() => {
+                let window = values.get("interval").map_or("", String::as_str);
+                source.query = Some(promql::builtin(builtin, exporter, sides(values)[0], window));
+            }
+            _ => {}
+        }
     }
     if let Some(source) = &mut check.web {
         put("web.url", &mut source.url, Place::Url)?;
+        source.query.iter_mut().try_for_each(|query| put("web.query", query, Place::Foreign))?;
         source.headers.values_mut().try_for_each(|value| put("web.headers", value, Place::Text))?;
         source.body.iter_mut().try_for_each(|body| put("web.body", body, Place::JsonString))?;
     }
+    check.job.iter_mut().try_for_each(|job| put("job.cronJob", &mut job.cron_job, Place::Foreign))?;
     Ok(check)
+}
+
+/// The canary, and stable.
+fn sides(values: &Values) -> [Side<'_>; 2] {
+    let fact = |name: &str| values.get(name).map_or("", String::as_str);
+    [("canary.hash", "canary.service"), ("stable.hash", "service")].map(|(hash, service)| Side {
+        namespace: fact("namespace"),
+        hash: fact(hash),
+        service: fact(service),
+    })
+}
+
+fn selectors(source: &Prometheus, slow: Option<Span>, side: Side<'_>, values: &Values) -> Result<Selectors, String> {
+    let Some(counters) = &source.counters else {
+        return Ok(source.from.map(|exporter| promql::requests(exporter, side, slow)).unwrap_or_default());
+    };
+    let mut values = values.clone();
+    values.extend([("side.hash".into(), side.hash.into()), ("side.service".into(), side.service.into())]);
+    let filled = |text: &str| render(text, &values, Place::PromQl).map_err(|it| format!("prometheus.counters: {it}"));
+    let part = counters.bad.as_deref().or(counters.good.as_deref()).unwrap_or_default();
+    Ok(Selectors { total: vec![filled(&counters.total)?], part: vec![filled(part)?], is_bad: counters.bad.is_some() })
 }
 
 /// How far back a query looks: its longest range, such as the 5m of `rate(x[5m])`.
@@ -153,6 +197,8 @@ mod tests {
         assert_eq!(filled("up{a='{{x}}'}", "'}", Place::PromQl), None);
         assert_eq!(filled("http://a/{{x}}", "../b?c=@d", Place::Url).unwrap(), "http://a/..%2Fb%3Fc%3D%40d");
         assert_eq!(filled(r#"{"a": "{{x}}"}"#, "\"\n", Place::JsonString).unwrap(), r#"{"a": "\"\n"}"#);
+        assert_eq!(filled("sum:a{b:{{ x }}}", "web-canary", Place::Foreign).unwrap(), "sum:a{b:web-canary}");
+        assert_eq!(filled("a = '{{x}}'", "' OR 1", Place::Foreign).or(filled("{{x}}", "1--", Place::Foreign)), None);
         assert_eq!(filled("{{x}}", "{{x}}", Place::Text).unwrap(), "{{x}}");
         assert_eq!(filled("{{y}}", "", Place::Text).or(filled("{{x", "", Place::Text)), None);
     }

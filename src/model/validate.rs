@@ -1,10 +1,13 @@
 //! Reads a plan, and says in the user's terms what is wrong with it.
 
+mod alerts;
 mod checks;
 mod hooks;
+mod sources;
 
 use serde_json::Value;
 
+pub use self::checks::is_url;
 use super::{
     amount::Amount,
     json::{Json, one_line},
@@ -82,6 +85,7 @@ impl Faults {
         if self.0.is_empty() {
             self.analysis(plan);
             self.hooks(plan);
+            self.alerts(plan);
         }
         self.require(plan.deadline() >= Span::seconds(1), "progressDeadline", "use 1s or more");
         let at_most = format!("use {MOST_HISTORY} or less");
@@ -226,6 +230,37 @@ mod tests {
                 checked(json!({"name": "a", "max": 1, "web": {"url": "http://a", "jsonPath": "{.a}"}})),
                 "spec.analysis.checks[0].web.jsonPath",
             ),
+            (
+                checked(
+                    json!({"name": "a", "min": 1, "prometheus": {"address": "http://a", "builtin": "request-duration"}}),
+                ),
+                "spec.analysis.checks[0].prometheus.from: ",
+            ),
+            (
+                checked(
+                    json!({"name": "a", "min": 1, "prometheus": {"address": "http://a", "builtin": "request-duration", "from": "Traefik"}}),
+                ),
+                "spec.analysis.checks[0].prometheus.from: it tells the sides apart by their Services",
+            ),
+            (
+                checked(
+                    json!({"name": "a", "compare": {}, "prometheus": {"address": "http://a", "counters": {"total": "a", "bad": "b"}}}),
+                ),
+                "spec.analysis.checks[0].prometheus.counters: both sides would",
+            ),
+            (
+                checked(json!({"name": "a", "compare": {}, "job": {"cronJob": "a"}})),
+                "spec.analysis.checks[0].compare: ",
+            ),
+            (
+                checked(json!({"name": "a", "max": 1, "web": {"url": "http://a", "preset": "NewRelic", "query": "a"}})),
+                "spec.analysis.checks[0].web.account",
+            ),
+            (
+                json!({"hooks": [{"name": "a", "type": "event", "url": "http://a", "async": true}]}),
+                "spec.hooks[0].async",
+            ),
+            (json!({"alerts": [{"name": "a", "type": "Slack"}]}), "spec.alerts[0]: set url"),
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
             (json!({"traffic": {"routes": [{"kind": "Pigeon"}]}}), "spec.traffic.routes[0].kind: unknown variant"),

@@ -16,7 +16,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    body, listing,
+    body, callback,
+    flagger::{self, Flagger},
+    listing,
     problem::{Problem, with_fallbacks},
 };
 use crate::{
@@ -31,9 +33,9 @@ use crate::{
     },
 };
 
-const LARGEST_BODY: usize = 16 * 1024;
+pub(super) const LARGEST_BODY: usize = 16 * 1024;
 /// Each conflict means that another write succeeded, and a gate takes at most 10 approvals.
-const ATTEMPTS: usize = 20;
+pub(super) const ATTEMPTS: usize = 20;
 /// A revision exists for a moment before it has a status.
 const FIRST_STATUS: Duration = Duration::from_secs(2);
 
@@ -41,15 +43,18 @@ pub(super) struct Api {
     pub cluster: Cluster,
     /// Empty for all.
     pub namespaces: Vec<String>,
+    pub flagger: Flagger,
 }
 
-pub fn router(cluster: Cluster, namespaces: Vec<String>) -> Router {
-    let api = Arc::new(Api { cluster, namespaces });
+pub fn router(cluster: Cluster, namespaces: Vec<String>, flagger: Flagger) -> Router {
+    let api = Arc::new(Api { cluster, namespaces, flagger });
     let routes = Router::new()
         .route("/api/v1/revisions", get(listing::list))
         .route("/api/v1/namespaces/{namespace}/revisions/{name}", get(show))
-        .route("/api/v1/namespaces/{namespace}/revisions/{name}/{action}", post(decide));
-    let serves = "GET /api/v1/revisions, GET /api/v1/namespaces/NS/revisions/NAME, and POST to that with /ACTION";
+        .route("/api/v1/namespaces/{namespace}/revisions/{name}/{action}", post(decide))
+        .route("/api/v1/callbacks/{token}", post(callback::receive))
+        .merge(if api.flagger.namespaces.is_empty() { Router::new() } else { flagger::routes() });
+    let serves = "GET /api/v1/revisions, GET /api/v1/namespaces/NS/revisions/NAME, POST to that with /ACTION, callbacks, and with flagger.namespaces the endpoints of Flagger";
     with_fallbacks(routes.with_state(api.clone()), serves).layer(map_response_with_state(api, count))
 }
 
@@ -78,6 +83,10 @@ impl FromRequestParts<Arc<Api>> for Caller {
 }
 
 impl Api {
+    pub(super) fn serves(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace)
+    }
+
     pub(super) async fn require(
         &self,
         user: &User,
@@ -89,13 +98,46 @@ impl Api {
         if !self.cluster.may(user, verb, namespace, name).await? {
             return Err(Refusal::lacks(user, verb, namespace, deed).into());
         }
-        if !self.namespaces.is_empty() && !self.namespaces.iter().any(|served| served == namespace) {
+        if !self.serves(namespace) {
             return Err(Problem::new(
                 404,
                 format!("this installation serves only the namespaces {}; name one", self.namespaces.join(", ")),
             ));
         }
         Ok(())
+    }
+
+    /// Appends the wish of a user who has its verb, and returns the revision.
+    pub(super) async fn store_decision(
+        &self,
+        place: Place<'_>,
+        wish: &Decision,
+        user: &User,
+    ) -> Result<Value, Problem> {
+        let mut stored = self.fetch(place).await?;
+        let uid = stored["metadata"]["uid"].clone();
+        if stored["status"].is_null() {
+            let query = Query::named(Kind::Revision, place.name);
+            if tokio::time::timeout(
+                FIRST_STATUS,
+                self.cluster.changed_since(place.namespace, &query, version_of(&stored).to_owned()),
+            )
+            .await
+            .is_ok()
+            {
+                stored = self.fetch(place).await?;
+            }
+        }
+        for _ in 0..ATTEMPTS {
+            if stored["metadata"]["uid"] != uid {
+                break;
+            }
+            match append(&self.cluster, place, &stored, wish, user).await? {
+                Some(revision) => return Ok(revision),
+                None => stored = self.fetch(place).await?,
+            }
+        }
+        Err(Problem::new(503, "the revision kept changing; send the decision again"))
     }
 
     async fn fetch(&self, place: Place<'_>) -> Result<Value, Problem> {
@@ -163,30 +205,7 @@ async fn decide(
     let Path([namespace, name, action]) = path.map_err(|_| no_such_path())?;
     let (place, wish) = (locate(&namespace, &name)?, read_wish(&action, body).await?);
     api.require(&user, wish.action.verb(), &namespace, Some(&name), &action).await?;
-    let mut stored = api.fetch(place).await?;
-    let uid = stored["metadata"]["uid"].clone();
-    if stored["status"].is_null() {
-        let query = Query::named(Kind::Revision, &name);
-        if tokio::time::timeout(
-            FIRST_STATUS,
-            api.cluster.changed_since(&namespace, &query, version_of(&stored).to_owned()),
-        )
-        .await
-        .is_ok()
-        {
-            stored = api.fetch(place).await?;
-        }
-    }
-    for _ in 0..ATTEMPTS {
-        if stored["metadata"]["uid"] != uid {
-            break;
-        }
-        match append(&api.cluster, place, &stored, &wish, &user).await? {
-            Some(revision) => return Ok(Json(revision)),
-            None => stored = api.fetch(place).await?,
-        }
-    }
-    Err(Problem::new(503, "the revision kept changing; send the decision again"))
+    api.store_decision(place, &wish, &user).await.map(Json)
 }
 
 /// `None` if the revision has changed since it was read, and the decision must be checked again.

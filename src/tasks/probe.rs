@@ -1,134 +1,86 @@
-//! Sends requests to the canary's pods at a steady rate, for one interval.
+//! Probes the canary for one interval: its pods, stable's beside them, or the route.
 
-use std::{
-    net::SocketAddr,
-    time::{Duration, Instant},
-};
+use std::{net::SocketAddr, time::Duration};
 
-use futures::{StreamExt, stream};
-use http::Request;
-use http_body_util::Full;
+use futures::StreamExt;
+use http::Uri;
 use serde_json::Value;
 
+use super::{
+    Context,
+    load::{self, Sample, Target},
+};
 use crate::{
-    cluster::Cluster,
-    egress::{self, Failure, Reply, Transport, failure},
-    engine::{Query, Reading},
-    model::{
-        analysis::{Probe, Protocol},
-        json::Json,
-        kind::Kind,
-        marks::POD_HASH,
-        selector::Selector,
-        span::Span,
-    },
+    egress::{Failure, failure, guard},
+    engine::{Probing, Query, Reading},
+    model::{compare::Tally, json::Json, kind::Kind, marks::POD_HASH, selector::Selector, source::Probe, span::Span},
 };
 
 const MOST_REQUESTS: u32 = 20_000;
-const MOST_IN_FLIGHT: usize = 32;
-/// A gRPC frame with an empty message, which asks after the whole server, and one with the status SERVING.
-const HEALTH_REQUEST: [u8; 5] = [0; 5];
-const SERVING: [u8; 7] = [0, 0, 0, 0, 2, 8, 1];
 
-pub async fn run(
-    cluster: &Cluster,
-    namespace: &str,
-    probe: &Probe,
-    pod_hash: &str,
-    interval: Span,
-) -> Result<Reading, Failure> {
-    let pods = cluster
-        .query(namespace, &Query::labelled(Kind::Pod, Selector::label(POD_HASH, pod_hash)))
-        .await
-        .map_err(failure)?;
+pub async fn run(context: &Context, namespace: &str, probing: &Probing) -> Result<Reading, Failure> {
+    let Probing { probe, interval, pod_hash, .. } = probing;
+    let targets = match &probe.gateway {
+        Some(url) => vec![gateway(context, namespace, &url.parse().map_err(failure)?).await?],
+        None => pods(context, namespace, probe, pod_hash).await?,
+    };
+    if targets.is_empty() {
+        return Err(failure("the canary has no ready pod"));
+    }
+    let seconds = u32::try_from(interval.duration().as_secs()).unwrap_or(u32::MAX);
+    let count = seconds.saturating_mul(probe.rate.unwrap_or(10)).clamp(1, MOST_REQUESTS);
+    let sample = |targets| load::generate(probe, targets, count, interval.duration()).collect::<Vec<_>>();
+    let Some(baseline) = &probing.baseline else { return Ok(summary(&sample(targets).await)) };
+    let others = pods(context, namespace, probe, &baseline.pod_hash).await?;
+    let (canary, stable) = futures::join!(sample(targets), sample(others));
+    let is_bad = |it: &Sample| baseline.slower_than.map_or(it.result.is_err(), |limit| it.latency > limit.duration());
+    let [canary, stable] = [canary, stable].map(|samples| tally(&samples, is_bad));
+    Ok(Reading::Counts { canary, stable })
+}
+
+fn tally(samples: &[Sample], is_bad: impl Fn(&Sample) -> bool) -> Tally {
+    samples
+        .iter()
+        .fold(Tally::default(), |sum, it| Tally { total: sum.total + 1, bad: sum.bad + u32::from(is_bad(it)) })
+}
+
+fn summary(samples: &[Sample]) -> Reading {
+    let mut latencies: Vec<Duration> = samples.iter().map(|sample| sample.latency).collect();
+    latencies.sort();
+    let p99 = latencies.get((latencies.len() * 99).div_ceil(100).saturating_sub(1)).copied().unwrap_or_default();
+    let Tally { total, bad } = tally(samples, |sample| sample.result.is_err());
+    Reading::Requests {
+        sent: total,
+        failed: bad,
+        p99: Span::millis(u64::try_from(p99.as_micros().div_ceil(1000)).unwrap_or(u64::MAX)),
+        first_failure: samples.iter().find_map(|it| Some(it.result.as_ref().err()?.to_string())).unwrap_or_default(),
+    }
+}
+
+async fn gateway(context: &Context, namespace: &str, url: &Uri) -> Result<Target, Failure> {
+    Ok(Target {
+        address: guard::resolve(&context.cluster, &context.settings.allowed, Some(namespace), url).await?,
+        authority: url.authority().map(ToString::to_string).unwrap_or_default(),
+        is_tls: url.scheme_str() == Some("https"),
+    })
+}
+
+async fn pods(context: &Context, namespace: &str, probe: &Probe, pod_hash: &str) -> Result<Vec<Target>, Failure> {
+    let query = Query::labelled(Kind::Pod, Selector::label(POD_HASH, pod_hash));
+    let pods = context.cluster.query(namespace, &query).await.map_err(failure)?;
     let is_ready = |pod: &&Value| {
         pod["metadata"]["deletionTimestamp"].is_null()
             && pod["status"]["conditions"].items().iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
     };
-    let targets =
-        pods["items"].items().iter().filter(is_ready).map(|pod| address(pod, probe)).collect::<Result<Vec<_>, _>>()?;
-    let (began, length) = (tokio::time::Instant::now(), interval.duration());
-    let count = u32::try_from(length.as_secs())
-        .unwrap_or(u32::MAX)
-        .saturating_mul(probe.rate.unwrap_or(10))
-        .clamp(1, MOST_REQUESTS);
-    let timeout = probe.timeout.unwrap_or(Span::seconds(2)).duration();
-    let turns: Vec<(u32, SocketAddr)> = (1..=count).zip(targets.iter().copied().cycle()).collect();
-    let due = stream::iter(turns).then(|(number, target)| async move {
-        tokio::time::sleep_until(began + length / count * number).await;
-        target
-    });
-    // Slow pods get fewer requests, and never a longer measurement.
-    let due = due.take_while(|_| std::future::ready(began.elapsed() < length + timeout));
-    let results: Vec<(Duration, Result<(), Failure>)> =
-        due.map(|target| timed(target, probe, timeout)).buffer_unordered(MOST_IN_FLIGHT).collect().await;
-    let mut latencies: Vec<Duration> = results.iter().map(|(latency, _)| *latency).collect();
-    latencies.sort();
-    let p99 = latencies
-        .get((latencies.len() * 99).div_ceil(100).saturating_sub(1))
-        .ok_or_else(|| failure("the canary has no ready pod"))?;
-    let failures: Vec<&Failure> = results.iter().filter_map(|(_, result)| result.as_ref().err()).collect();
-    Ok(Reading::Requests {
-        sent: u32::try_from(results.len()).unwrap_or(MOST_REQUESTS),
-        failed: u32::try_from(failures.len()).unwrap_or(MOST_REQUESTS),
-        p99: Span::millis(u64::try_from(p99.as_micros().div_ceil(1000)).unwrap_or(u64::MAX)),
-        first_failure: failures.first().map(ToString::to_string).unwrap_or_default(),
-    })
+    pods["items"].items().iter().filter(is_ready).map(|pod| target(pod, probe)).collect()
 }
 
-fn address(pod: &Value, probe: &Probe) -> Result<SocketAddr, Failure> {
+fn target(pod: &Value, probe: &Probe) -> Result<Target, Failure> {
     let declared = pod["spec"]["containers"].items().iter().flat_map(|container| container["ports"].items()).next();
     let port =
         probe.port.or(declared.map(|port| port["containerPort"].count())).and_then(|port| u16::try_from(port).ok());
     let port = port.ok_or_else(|| failure("the pods declare no port; set probe.port"))?;
-    Ok(SocketAddr::new(pod["status"]["podIP"].text().parse().map_err(|_| failure("a ready pod has no address"))?, port))
-}
-
-async fn timed(target: SocketAddr, probe: &Probe, timeout: Duration) -> (Duration, Result<(), Failure>) {
-    let began = Instant::now();
-    let result = tokio::time::timeout(timeout, send(target, probe)).await;
-    (began.elapsed(), result.unwrap_or_else(|_| Err(failure(format!("no answer within {timeout:?}")))))
-}
-
-async fn send(target: SocketAddr, probe: &Probe) -> Result<(), Failure> {
-    let protocol = probe.protocol.unwrap_or(Protocol::Http1);
-    let request = probe.headers.iter().fold(Request::builder(), |request, (name, value)| request.header(name, value));
-    let request = if protocol == Protocol::Grpc {
-        let call = request.method("POST").uri(format!("http://{target}/grpc.health.v1.Health/Check"));
-        call.header("content-type", "application/grpc").header("te", "trailers").body(Full::from(&HEALTH_REQUEST[..]))
-    } else {
-        let uri = format!("http://{target}{}", probe.path.as_deref().unwrap_or("/"));
-        request
-            .method(probe.method.as_deref().unwrap_or("GET"))
-            .uri(uri)
-            .body(probe.body.clone().unwrap_or_default().into())
-    };
-    let transport = if protocol == Protocol::Http1 { Transport::Http1 } else { Transport::Http2 };
-    let reply = egress::exchange(target, transport, request.map_err(failure)?).await?;
-    if protocol == Protocol::Grpc { check_health(&reply) } else { check_response(&reply, probe) }
-}
-
-fn check_health(reply: &Reply) -> Result<(), Failure> {
-    match reply.headers.get("grpc-status").and_then(|status| status.to_str().ok()?.parse::<u8>().ok()) {
-        Some(0) if reply.body == SERVING[..] => Ok(()),
-        Some(0) => Err(failure("a health status other than SERVING")),
-        Some(status) => Err(failure(format!("gRPC status {status}"))),
-        None => Err(failure("a reply that is not gRPC")),
-    }
-}
-
-fn check_response(reply: &Reply, probe: &Probe) -> Result<(), Failure> {
-    let status = u32::from(reply.status.as_u16());
-    let is_expected = if probe.expect_status.is_empty() {
-        (200..400).contains(&status)
-    } else {
-        probe.expect_status.contains(&status)
-    };
-    match &probe.expect_text {
-        _ if !is_expected => Err(failure(format!("status {status}"))),
-        Some(text) if !String::from_utf8_lossy(&reply.body).contains(text) => {
-            Err(failure("a body without the expected text"))
-        }
-        _ => Ok(()),
-    }
+    let host = pod["status"]["podIP"].text().parse().map_err(|_| failure("a ready pod has no address"))?;
+    let address = SocketAddr::new(host, port);
+    Ok(Target { address, authority: address.to_string(), is_tls: false })
 }

@@ -8,9 +8,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::Context;
 use crate::engine::{Measurement, Task};
 
-/// For each check. A result that changes anything is stored at once, so older ones only repeat it.
-const MOST_KEPT: usize = 4;
-const MOST_IN_ALL: usize = 200;
+/// For each check. A comparison needs all of its results since the status was written, which is up to a minute ago.
+const MOST_KEPT: usize = 64;
+const MOST_IN_ALL: usize = 256;
 
 #[derive(Default)]
 pub struct Runner {
@@ -22,9 +22,10 @@ pub struct Runner {
 
 impl Runner {
     pub fn want(&mut self, context: &Arc<Context>, namespace: &str, wanted: Vec<Task>) {
-        self.running
-            .extract_if(.., |(task, _)| !wanted.iter().any(|it| it.is_same_as(task)))
-            .for_each(|(_, handle)| handle.abort());
+        for (task, handle) in self.running.extract_if(.., |(task, _)| !wanted.iter().any(|it| it.is_same_as(task))) {
+            handle.abort();
+            context.abandon(namespace, task);
+        }
         for task in wanted {
             if self.running.iter().all(|(running, _)| !running.is_same_as(&task)) {
                 let (context, namespace, copy) = (context.clone(), namespace.to_owned(), task.clone());

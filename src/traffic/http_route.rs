@@ -24,6 +24,8 @@ pub struct Original {
 pub struct HttpRoute {
     pub meta: Meta,
     pub splits: Vec<Split>,
+    /// Its first host name that is no wildcard.
+    pub host: Option<String>,
     namespace: String,
     /// As the user applied them.
     rules: Vec<Value>,
@@ -43,7 +45,8 @@ impl HttpRoute {
         } else {
             Some("its weights were not applied; check Rollgate's webhook configuration".to_owned())
         };
-        Self { meta, splits, namespace, rules: original.rules, lag }
+        let host = object["spec"]["hostnames"].items().iter().map(Json::text).find(|name| !name.starts_with('*'));
+        Self { meta, splits, host: host.map(str::to_owned), namespace, rules: original.rules, lag }
     }
 
     pub fn split(&self, workload: &str) -> Option<&Split> {

@@ -9,13 +9,7 @@ use crate::{
     admission::{self, Hook},
     cluster::{self, Cluster, Place, lease::Fence, version_of},
     engine::{self, Change, Event, Next, Observed, Query, Task, Write},
-    model::{
-        decision::User,
-        json::{Json, one_line},
-        kind::Kind,
-        meta::Meta,
-        revision::Revision,
-    },
+    model::{decision::User, json::Json, kind::Kind, meta::Meta, revision::Revision},
 };
 
 /// After this many writes, what was read is too old to go on with.
@@ -159,7 +153,7 @@ impl<'a> Driver<'a> {
                 stored
             }
             Change::Delete => {
-                cluster.delete(place, &target.uid, &target.version).await?;
+                cluster.delete(place, &target.uid, Some(&target.version)).await?;
                 self.seen.forget(write.kind, &target.name);
                 return Ok(());
             }
@@ -214,20 +208,8 @@ impl<'a> Driver<'a> {
         for event in events {
             tracing::info!(namespace, workload, reason = event.reason, "{}", event.message);
             let Some(meta) = self.seen.workload() else { continue };
-            let now = Timestamp::now();
-            let object = json!({
-                // Names sort by time, since timestamps have whole seconds only.
-                "metadata": {"name": crate::model::names::event(workload, now)},
-                "involvedObject": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": workload, "uid": meta.uid},
-                "type": if event.warning { "Warning" } else { "Normal" },
-                "reason": event.reason,
-                "message": one_line(&event.message, 1000),
-                "source": {"component": "rollgate"},
-                "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-            });
-            if let Err(error) = self.cluster.create(Kind::Event, namespace, &object).await {
-                tracing::debug!(%error, "cannot record an Event");
-            }
+            let subject = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": workload, "uid": meta.uid});
+            self.cluster.record_event(subject, event.warning, &event.reason, &event.message).await;
         }
     }
 }

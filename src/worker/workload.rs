@@ -32,16 +32,19 @@ impl Drop for Tracked<'_> {
 pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
     let _tracked = Tracked(&shared.cluster.metrics, key);
     let (mut failures, mut runner) = (0, Runner::default());
+    let secret = random_text();
     loop {
         let permit = shared.permits.acquire().await;
         inbox.clear();
         let mut driver = Driver::new(&shared.cluster, Writer::Leader(&shared.fence), &key.namespace, &key.name);
         driver.seen.measurements.clone_from(&runner.measurements);
+        driver.seen.secret.clone_from(&secret);
         let result = driver.drive().await;
         drop(permit);
         shared.tasks.announce(&key.namespace, std::mem::take(&mut driver.announcements));
         match result {
             Ok(Rest { refusal: None, .. }) if !driver.seen.is_engaged() => {
+                runner.want(&shared.tasks, &key.namespace, Vec::new());
                 if shared.queue.retire(key, &driver.versions) {
                     return;
                 }
@@ -72,6 +75,11 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
             }
         }
     }
+}
+
+fn random_text() -> Option<String> {
+    let bytes: [u8; 32] = ring::rand::generate(&ring::rand::SystemRandom::new()).ok()?.expose();
+    Some(format!("{bytes:?}"))
 }
 
 async fn sleep(shared: &Shared, key: &Key, rest: Rest, retry: Option<Duration>) {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rollgate_lab::{
     api::{items, text},
     manifests,
+    receiver::Receiver,
     scene::Scene,
     server::{NAMESPACE, VALUES},
     until,
@@ -14,6 +15,7 @@ use serde_json::json;
 use crate::{gated, halfway, mid_promotion, ungated};
 
 crate::tests!(Cluster:
+    a_callback_and_an_alert_outlive_both_replicas,
     fifty_rollouts_finish_beside_another_writer,
     with_the_server_down_production_runs,
     a_shutdown_hands_the_lease_over,
@@ -229,5 +231,28 @@ fn logs_are_json_without_secrets(scene: Scene<'_>) {
         !log.contains(&rollgate_lab::token(&lab.sandbox, "alice"))
             && !log.contains("PRIVATE KEY")
             && !log.contains("eyJ")
+    );
+}
+
+fn a_callback_and_an_alert_outlive_both_replicas(scene: Scene<'_>) {
+    let (receiver, server) = (Receiver::start().unwrap(), &scene.lab.server);
+    receiver.answer("chat", None);
+    let mut plan = crate::callbacks::plan(&receiver, "pre-rollout");
+    plan["alerts"] = json!([{"name": "chat", "type": "Webhook", "url": receiver.url("chat")}]);
+    let mut scene = scene.start(&plan);
+    scene.release("v2");
+    let (call, unanswered) = (receiver.await_call("test", 0), receiver.await_call("chat", 0));
+    scene.await_status(1, "the delivery", |status| status["hooks"][0]["callback"]["stage"] == "Delivered");
+    server.running().into_iter().for_each(|replica| drop(server.remove(replica)));
+    receiver.answer("chat", Some(200));
+    server.restore();
+    crate::callbacks::report(&scene, &call, "pass").is(200, "");
+    scene.await_phase(1, "Succeeded");
+    assert_eq!(receiver.calls("test").len(), 1);
+    let alerts = receiver.calls("chat");
+    let [.., held, promoted] = &alerts[..] else { panic!("{alerts:?}") };
+    assert_eq!(
+        (&held.headers["idempotency-key"], &promoted.json()["event"]),
+        (&unanswered.headers["idempotency-key"], &json!("promoted"))
     );
 }

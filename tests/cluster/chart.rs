@@ -11,7 +11,8 @@ fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
 
 fn every_option_renders_the_same_twice(scene: Scene<'_>) {
     let options = "networkPolicy.enabled=true,certificate.existingSecret=own,podLabels.team=a,podAnnotations.note=b,priorityClassName=high,\
-                   nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false,extraArgs={--shutdown-delay=9s}";
+                   nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false,\
+                   jobs.namespaces={default},flagger.namespaces={default},extraArgs={--shutdown-delay=9s}";
     let render = |more: &str| {
         scene
             .lab
@@ -40,9 +41,13 @@ fn wrong_values_are_refused(scene: Scene<'_>) {
 
 fn the_example_plans_are_accepted(scene: Scene<'_>) {
     scene.kubectl("admin", "apply --dry-run=server -f examples/plans.yaml").ok().says("four-eyes");
-    for page in ["README.md", "docs/plans.md", "docs/checks.md", "docs/hooks.md"] {
-        let page = std::fs::read_to_string(project().join(page)).unwrap();
-        let plan = page.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
-        scene.kubectl("admin", "apply --dry-run=server -f -").input(&plan).ok().says("rolloutplan");
-    }
+    scene.kubectl("admin", "apply --dry-run=server -f examples/k6/plan.yaml").ok();
+    let pages = std::fs::read_dir(project().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual: String =
+        pages.chain([project().join("README.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let plans = manual.split("```").filter_map(|block| block.strip_prefix("yaml\napiVersion: rollgate.dev/v1"));
+    let accept = |plan| {
+        scene.kubectl("admin", "apply --dry-run=server -f -").input(&format!("apiVersion: rollgate.dev/v1{plan}")).ok()
+    };
+    assert!(plans.map(accept).count() >= 6);
 }

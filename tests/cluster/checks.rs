@@ -1,10 +1,12 @@
 //! Checks: probes, a real Prometheus, JSON endpoints, and where they may call.
 
 use rollgate_lab::{
+    ENTRY_POINT,
     api::{items, text},
-    manifests,
-    process::Process,
+    manifests, prometheus,
+    receiver::Receiver,
     scene::Scene,
+    until,
 };
 use serde_json::{Value, json};
 
@@ -18,15 +20,19 @@ crate::tests!(Namespace:
     checks_go_on_at_a_gate_and_in_a_pause,
     credentials_need_an_opted_in_secret,
     a_plan_calls_only_where_it_may,
+    each_preset_asks_in_its_services_format,
+    tls_trusts_the_secrets_ca,
+    a_job_judges_and_is_stopped_with_its_revision,
+    a_probe_loads_the_route,
 );
 
-fn plan(checks: Value) -> Value {
+pub fn plan(checks: Value) -> Value {
     let mut plan = ungated(json!([{"weight": 25}]));
     plan["analysis"] = json!({"interval": "1s", "checks": checks});
     plan
 }
 
-fn ends(scene: &mut Scene<'_>, number: u32, environment: &[(&str, &str)], phase: &str, phrase: &str) -> Value {
+pub fn ends(scene: &mut Scene<'_>, number: u32, environment: &[(&str, &str)], phase: &str, phrase: &str) -> Value {
     scene.edit(&format!("v{}", number + 1), environment);
     scene.apply();
     let status = scene.await_phase(number, phase);
@@ -79,17 +85,6 @@ fn a_probe_speaks_each_protocol(scene: Scene<'_>) {
     assert!(text(&status["message"]).starts_with("Check grpc"));
 }
 
-fn start_prometheus(scene: &Scene<'_>) -> Process {
-    let sandbox = &scene.lab.sandbox;
-    let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [{"job_name": "pods",
-        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": sandbox.kubeconfig("admin"), "namespaces": {"names": [scene.namespace]}}],
-        "relabel_configs": [{"source_labels": ["__meta_kubernetes_pod_label_pod_template_hash"], "target_label": "pod_template_hash"}]}]});
-    sandbox.write("prometheus.yaml", config.to_string()).unwrap();
-    let arguments =
-        "--config.file=prometheus.yaml --storage.tsdb.path=scratch/prometheus --web.listen-address=10.2.0.1:9090";
-    Process::daemon(sandbox, "prometheus", arguments).unwrap()
-}
-
 fn prometheus_judges_the_canary_alone(scene: Scene<'_>) {
     let query = |query: &str| {
         plan(json!([{"name": "errors", "max": 1.5, "prometheus": {"address": "http://10.2.0.1:9090", "query": query}}]))
@@ -98,7 +93,7 @@ fn prometheus_judges_the_canary_alone(scene: Scene<'_>) {
     let mut scene = scene.start(&errors);
     scene.release("v2");
     scene.await_message(1, "Cannot run check errors: it could not be measured: cannot connect");
-    let _prometheus = start_prometheus(&scene);
+    let _prometheus = prometheus::start(&scene, "10.2.0.1:9090", &[]).unwrap();
     scene.set_plan(&query("max("));
     scene.await_message(1, "parse error");
     assert_eq!(scene.starts("v2"), 0);
@@ -187,4 +182,129 @@ fn a_plan_calls_only_where_it_may(scene: Scene<'_>) {
     scene.await_message(1, "must have a URL without templates");
     assert!(bystander.accept().is_err());
     assert_eq!(scene.starts("v2"), 0);
+}
+
+pub fn readable_secret(scene: &Scene<'_>, name: &str, data: Value) {
+    let metadata = json!({"name": name, "labels": {"rollgate.dev/readable": "true"}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data});
+    scene.kubectl("dev", "apply -f -").input(&secret).ok();
+}
+
+fn each_preset_asks_in_its_services_format(scene: Scene<'_>) {
+    let service = Receiver::start().unwrap();
+    let presets = [
+        ("Datadog", "api/v1/query", json!({"status": "ok", "series": [{"scope": "*", "pointlist": [[1.7e12, 1.0]]}]})),
+        (
+            "Dynatrace",
+            "api/v2/metrics/query",
+            json!({"totalCount": 1, "result": [{"data": [{"timestamps": [1], "values": [2]}]}]}),
+        ),
+        ("Graphite", "render", json!([{"target": "a", "datapoints": [[3, 1], [null, 2]]}])),
+        ("NewRelic", "graphql", json!({"data": {"actor": {"account": {"nrql": {"results": [{"count": 4}]}}}}})),
+    ];
+    let checks = (1..).zip(presets.clone()).map(|(value, (preset, path, reply))| {
+        service.serve(path, move |_| reply.to_string());
+        let web = json!({"preset": preset, "url": service.url(""), "query": "errors of {{ canary.service }}", "secretRef": {"name": "keys"},
+                         "account": (preset == "NewRelic").then_some(7)});
+        json!({"name": preset.to_lowercase(), "min": value, "max": value, "web": web})
+    });
+    let keys = json!({"datadog_api_key": "a", "datadog_application_key": "b", "dynatrace_token": "c", "newrelic_api_key": "d"});
+    readable_secret(&scene, "keys", keys);
+    ends(&mut scene.start(&plan(checks.collect())), 1, &[], "Succeeded", "Every pod");
+    let [datadog, dynatrace, graphite, new_relic] = presets.map(|(_, path, _)| service.await_call(path, 1));
+    let span = |query: &str| {
+        let (from, to) = query.split_once("&from=").unwrap().1.split_once("&to=").unwrap();
+        to.parse::<u64>().unwrap() - from.parse::<u64>().unwrap()
+    };
+    assert!(datadog.query.starts_with("query=errors%20of%20web-canary&") && span(&datadog.query) == 1);
+    assert!(
+        dynatrace.query.starts_with("metricSelector=errors%20of%20web-canary&resolution=Inf&")
+            && span(&dynatrace.query) == 1000
+    );
+    assert_eq!(graphite.query, "target=errors%20of%20web-canary&from=-1s&format=json");
+    assert_eq!(
+        new_relic.json()["variables"],
+        json!({"account": 7, "nrql": "errors of web-canary SINCE 1 seconds ago"})
+    );
+    let sent = [
+        (&datadog, "dd-api-key"),
+        (&datadog, "dd-application-key"),
+        (&dynatrace, "authorization"),
+        (&new_relic, "api-key"),
+    ];
+    assert_eq!(sent.map(|(call, name)| call.headers[name].as_str()), ["a", "b", "Api-Token c", "d"]);
+}
+
+fn tls_trusts_the_secrets_ca(scene: Scene<'_>) {
+    let ((service, authority), (_, another)) = (Receiver::start_tls().unwrap(), Receiver::start_tls().unwrap());
+    service.serve("report", |_| r#"{"errors": {"percent": 0}}"#.into());
+    let mut check = web(&format!("https://{}/report", service.address));
+    check["web"]["secretRef"] = json!({"name": "trust"});
+    readable_secret(&scene, "trust", json!({"ca.crt": another, "token": "open-sesame"}));
+    let mut scene = scene.start(&plan(json!([check])));
+    scene.release("v2");
+    scene.await_message(1, "TLS failed");
+    assert!(service.calls("report").is_empty());
+    readable_secret(&scene, "trust", json!({"ca.crt": authority}));
+    scene.await_phase(1, "Succeeded");
+}
+
+fn a_job_judges_and_is_stopped_with_its_revision(scene: Scene<'_>) {
+    let mut scene = scene.start(&plan(json!([{"name": "suite", "job": {"cronJob": "{{ workload }}-tests"}}])));
+    let define = |scene: &Scene<'_>, suspend: bool, exit: &str| {
+        let container = json!({"name": "test", "image": "app:test", "env": [{"name": "EXIT", "value": exit}]});
+        let job = json!({"spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}});
+        let spec = json!({"schedule": "0 0 29 2 *", "suspend": suspend, "jobTemplate": job});
+        let cron_job =
+            json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "web-tests"}, "spec": spec});
+        scene.kubectl("dev", "apply -f -").input(&cron_job).ok();
+    };
+    define(&scene, false, "0");
+    scene.release("v2");
+    scene.await_message(1, "there is no CronJob web-tests with the label rollgate.dev/runnable=true");
+    scene.kubectl("dev", "label cronjob web-tests rollgate.dev/runnable=true").ok();
+    scene.await_message(1, "set spec.suspend");
+    assert_eq!(scene.starts("v2") + scene.starts("test"), 0);
+    define(&scene, true, "0");
+    scene.await_phase(1, "Succeeded");
+    let variables = scene.list("jobs")[0]["spec"]["template"]["spec"]["containers"][0]["env"].clone();
+    assert!(items(&variables).contains(&json!({"name": "ROLLGATE_CANARY_SERVICE", "value": "web-canary"})));
+
+    define(&scene, true, "1");
+    let status = ends(&mut scene, 2, &[], "Failed", "failed: Job has reached the specified backoff limit");
+    let of = |scene: &Scene<'_>, revision: &str| {
+        let jobs =
+            scene.list("jobs").into_iter().filter(|job| job["metadata"]["ownerReferences"][0]["name"] == revision);
+        jobs.map(|job| text(&job["metadata"]["name"]).to_owned()).collect::<Vec<_>>()
+    };
+    assert!(matches!(&of(&scene, "web-2")[..], [last] if text(&status["message"]).contains(last)));
+
+    define(&scene, true, "never");
+    scene.release("v4");
+    until("the Job's pod", || {
+        of(&scene, "web-3").len() == 1 && scene.pods("test").iter().any(|pod| pod.starts_with(&of(&scene, "web-3")[0]))
+    });
+    let running = of(&scene, "web-3").remove(0);
+    scene.post("alice", 3, "rollback", "").is(200, "");
+    until("the Job to stop", || {
+        of(&scene, "web-3").is_empty() && scene.pods("test").iter().all(|pod| !pod.starts_with(&running))
+    });
+}
+
+fn a_probe_loads_the_route(scene: Scene<'_>) {
+    let load = |gateway: &str| {
+        let mut plan = plan(
+            json!([{"name": "load", "mode": "Report", "interval": "2s", "probe": {"gateway": gateway, "rate": 50, "expectText": "v2"}}]),
+        );
+        plan["steps"] = json!([{"weight": 50, "gate": {}}]);
+        plan
+    };
+    let mut scene = scene.start(&load("http://10.3.0.1:8000"));
+    scene.release("v2");
+    scene.await_status(1, "the refusal", |status| text(&status["checks"][0]["message"]).contains("may not be called"));
+    scene.set_plan(&load(&format!("http://{ENTRY_POINT}")));
+    scene.await_status(1, "half of the load to reach the canary", |status| {
+        let reached = text(&status["checks"][0]["message"]).split_once(" of 100 requests");
+        reached.is_some_and(|(count, _)| (45..=55).contains(&count.parse().unwrap()))
+    });
 }

@@ -1,12 +1,16 @@
 //! Drives the built executable in the lab. All tests share one cluster, and each has a namespace.
 
+mod alerts;
 mod api;
 mod availability;
+mod callbacks;
 mod certificates;
 mod chart;
 mod checks;
 mod commands;
+mod comparisons;
 mod failures;
+mod flagger;
 mod holding;
 mod hooks;
 mod interruptions;
@@ -67,7 +71,11 @@ const MODULES: &[&[Test]] = &[
     traffic::TESTS,
     records::TESTS,
     checks::TESTS,
+    comparisons::TESTS,
     hooks::TESTS,
+    callbacks::TESTS,
+    alerts::TESTS,
+    flagger::TESTS,
     model::TESTS,
     chart::TESTS,
     availability::TESTS,

@@ -42,6 +42,11 @@ spec:
         - --webhook-configuration={{ $name }}
         - --log-format={{ .Values.log.format }}
         - --log-level={{ .Values.log.level }}
+        - {{ .Values.apiUrl | default (printf "https://%s-api.%s.svc" $name .Release.Namespace) | printf "--api-url=%s" | quote }}
+        {{- with .Values.flagger.namespaces }}
+        - {{ join "," . | printf "--flagger-namespaces=%s" | quote }}
+        - --flagger-store={{ $name }}-flagger
+        {{- end }}
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}

@@ -56,6 +56,9 @@ kind: Role
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{- if .Values.flagger.namespaces }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-flagger], verbs: [get, patch]}
+{{- end }}
 {{- if not .Values.certificate.existingSecret }}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, list, watch, update]}

@@ -4,6 +4,10 @@ apiVersion: v1
 kind: Service
 {{ include "rollgate.metadata" (list $ (printf "-%s" $name)) }}
 spec:
+  {{- if and (eq $name "api") $.Values.flagger.namespaces }}
+  # Flagger asks for a load again while it runs, and only the replica that runs it knows.
+  sessionAffinity: ClientIP
+  {{- end }}
   selector:
     {{- include "rollgate.selector" $ | nindent 4 }}
   ports:

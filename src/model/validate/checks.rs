@@ -1,12 +1,14 @@
 //! What can be wrong with a plan's variables and checks.
 
-use http::{HeaderName, Method, Uri};
+use http::Uri;
 
 use super::Faults;
 use crate::model::{
-    analysis::{Check, Limit, Probe, Protocol},
+    analysis::{Check, Limit},
+    compare::Compare,
     names,
     plan::Plan,
+    source::Builtin,
     span::Span,
     template::{self, FACTS, Values},
 };
@@ -14,11 +16,15 @@ use crate::model::{
 const MOST_CHECKS: usize = 20;
 const LONGEST_TEXT: usize = 4096;
 
-pub(super) fn is_url(text: &str) -> bool {
+pub fn is_url(text: &str) -> bool {
     text.parse::<Uri>().is_ok_and(|url| {
         matches!(url.scheme_str(), Some("http" | "https"))
             && url.authority().is_some_and(|it| !it.as_str().contains('@'))
     })
+}
+
+pub(super) fn is_one_of(choices: &[bool]) -> bool {
+    choices.iter().filter(|is_set| **is_set).count() == 1
 }
 
 impl Faults {
@@ -57,6 +63,9 @@ impl Faults {
                 &format!("{field}.interval"),
                 "use 1s to 1h",
             );
+            let sources = [check.probe.is_some(), check.prometheus.is_some(), check.web.is_some(), check.job.is_some()];
+            self.require(is_one_of(&sources), &field, "set exactly one of probe, prometheus, web and job");
+            check.prometheus.iter().for_each(|source| self.prometheus(&format!("{field}.prometheus"), source, plan));
             let mut values: Values = FACTS.map(|fact| (fact.to_owned(), "x".to_owned())).into();
             values.extend(plan.values(check));
             let is_short = crate::model::json::to_text(check).len() <= LONGEST_TEXT;
@@ -69,28 +78,7 @@ impl Faults {
     }
 
     fn check(&mut self, field: &str, check: &Check) {
-        let sources = [check.probe.is_some(), check.prometheus.is_some(), check.web.is_some()];
-        self.require(
-            sources.iter().filter(|is_set| **is_set).count() == 1,
-            field,
-            "set exactly one of probe, prometheus and web",
-        );
         self.require(check.count != Some(0), &format!("{field}.count"), "use 1 or more");
-        let (min, max) = (check.min.as_ref().and_then(Limit::number), check.max.as_ref().and_then(Limit::number));
-        if let Some(probe) = &check.probe {
-            self.require(
-                min.or(max).is_none() && check.on_no_data.is_none(),
-                field,
-                "a probe takes minSuccessRate and maxP99, and not min, max or onNoData",
-            );
-            return self.probe(&format!("{field}.probe"), probe);
-        }
-        self.require(min.or(max).is_some(), field, "any value would pass; set min, max or both");
-        self.require(
-            min.zip(max).is_none_or(|(min, max)| min <= max),
-            field,
-            "no value would pass; make min no greater than max",
-        );
         self.require(
             check.url().is_none_or(is_url),
             field,
@@ -101,67 +89,69 @@ impl Faults {
             field,
             "give secretRef the name of a Secret",
         );
-        if let Some(web) = &check.web {
-            let is_path = web.json_path.matches(['(', '[']).count() <= 16
-                && jsonpath_rust::parser::parse_json_path(&web.json_path).is_ok();
-            self.require(
-                is_path,
-                &format!("{field}.web.jsonPath"),
-                "write a short RFC 9535 path, such as $.errors.rate",
-            );
-            self.headers(&format!("{field}.web"), &web.headers);
+        self.require(
+            check.compare.is_some() || check.prometheus.as_ref().is_none_or(|it| it.counters.is_none()),
+            field,
+            "counters are for a comparison; add compare: {}",
+        );
+        check.probe.iter().for_each(|probe| self.probe(&format!("{field}.probe"), probe));
+        check.web.iter().for_each(|web| self.web(&format!("{field}.web"), web));
+        self.require(
+            check.job.as_ref().is_none_or(|job| names::is_object_name(&job.cron_job)),
+            &format!("{field}.job.cronJob"),
+            "give the name of a CronJob",
+        );
+        let (min, max) = (check.min.as_ref().and_then(Limit::number), check.max.as_ref().and_then(Limit::number));
+        if let Some(compare) = &check.compare {
+            self.require(min.or(max).is_none(), field, "compare takes no min or max; put those in a second check");
+            return self.compare(&format!("{field}.compare"), compare, check);
         }
+        if check.probe.is_some() || check.job.is_some() {
+            let remedy = if check.job.is_some() {
+                "a Job succeeds or fails, so remove min, max and onNoData"
+            } else {
+                "a probe takes minSuccessRate and maxP99, and not min, max or onNoData"
+            };
+            return self.require(min.or(max).is_none() && check.on_no_data.is_none(), field, remedy);
+        }
+        self.require(min.or(max).is_some(), field, "any value would pass; set min, max or both");
+        self.require(
+            min.zip(max).is_none_or(|(min, max)| min <= max),
+            field,
+            "no value would pass; make min no greater than max",
+        );
     }
 
-    fn probe(&mut self, field: &str, probe: &Probe) {
+    fn compare(&mut self, field: &str, compare: &Compare, check: &Check) {
+        let (probe, source) = (check.probe.as_ref(), check.prometheus.as_ref());
+        self.require(
+            probe.is_some_and(|it| it.gateway.is_none()) || source.is_some_and(|it| it.query.is_none()),
+            field,
+            "it needs counts from each side; use a probe without gateway, or a prometheus builtin or counters",
+        );
+        self.require(
+            probe.is_none_or(|it| it.min_success_rate.is_none() && it.max_p99.is_none()),
+            field,
+            "it takes no minSuccessRate or maxP99; put those in a second check",
+        );
         let mut require =
             |holds: bool, name: &str, remedy: &str| self.require(holds, &format!("{field}.{name}"), remedy);
-        require(probe.port.is_none_or(|port| (1..=65535).contains(&port)), "port", "use 1 to 65535");
-        require(probe.rate.is_none_or(|rate| (1..=200).contains(&rate)), "rate", "use 1 to 200");
+        require((1.5..=10.0).contains(&compare.tolerated_ratio()), "tolerance", "use a ratio from 1.5 to 10");
         require(
-            probe.timeout.is_none_or(|timeout| timeout > Span::ZERO && timeout <= Span::seconds(10)),
-            "timeout",
-            "use more than 0, up to 10s",
+            compare.negligible.is_none_or(|percent| (0.001..=50.0).contains(&percent)),
+            "negligible",
+            "use a percentage from 0.001 to 50",
+        );
+        let is_slow = compare.slower_than.is_some();
+        require(
+            source.is_none_or(|it| is_slow == (it.builtin == Some(Builtin::RequestDuration))),
+            "slowerThan",
+            "set it for the builtin request-duration, to the edge of a bucket, and for no other Prometheus source",
         );
         require(
-            probe.path.as_ref().is_none_or(|path| path.starts_with('/') && path.parse::<Uri>().is_ok()),
-            "path",
-            "start it with /, and use no spaces",
-        );
-        require(
-            probe.method.as_ref().is_none_or(|method| method.parse::<Method>().is_ok() && method != "CONNECT"),
-            "method",
-            "use one such as GET or POST",
-        );
-        require(
-            probe.expect_status.iter().all(|status| (200..600).contains(status)),
-            "expectStatus",
-            "use statuses from 200 to 599",
-        );
-        let rate = probe.min_success_rate.as_ref().and_then(Limit::number);
-        require(
-            rate.is_none_or(|rate| (0.0..=100.0).contains(&rate)),
-            "minSuccessRate",
-            "use a percentage from 0 to 100",
-        );
-        let is_plain = [&probe.path, &probe.method, &probe.body, &probe.expect_text].iter().all(|it| it.is_none())
-            && probe.expect_status.is_empty();
-        require(
-            probe.protocol != Some(Protocol::Grpc) || is_plain,
-            "protocol",
-            "GRPC calls the health service; remove path, method, body and the expectations",
-        );
-        self.headers(field, &probe.headers);
-    }
-
-    fn headers(&mut self, field: &str, headers: &Values) {
-        let is_valid = |(name, value): (&String, &String)| {
-            name.parse::<HeaderName>().is_ok() && value.parse::<http::HeaderValue>().is_ok()
-        };
-        self.require(
-            headers.iter().all(is_valid),
-            &format!("{field}.headers"),
-            "use names without spaces, and values on one line",
+            compare.slower_than.is_none_or(|it| it > Span::ZERO && probe.is_none_or(|probe| it < probe.patience())),
+            "slowerThan",
+            "use more than 0, and less than a probe's timeout",
         );
     }
 }

@@ -23,10 +23,11 @@ impl Faults {
                 ".url",
                 "give a URL that starts with http:// or https://, with no credentials or templates",
             );
+            let longest = Span::seconds(if hook.is_async { 86_400 } else { 600 });
             require(
-                hook.timeout.is_none_or(|it| it > Span::ZERO && it <= Span::seconds(600)),
+                hook.timeout.is_none_or(|it| it > Span::ZERO && it <= longest),
                 ".timeout",
-                "use more than 0, up to 10m",
+                &format!("use more than 0, up to {longest}"),
             );
             require(hook.retries.unwrap_or(0) <= 5, ".retries", "use 5 or less");
             require(
@@ -36,6 +37,7 @@ impl Faults {
             );
             require(to_text(hook).len() <= LONGEST_TEXT, "", &format!("keep a hook under {LONGEST_TEXT} characters"));
             let needs_canary = hook.is(HookType::PreRollout) || hook.is(HookType::Rollout);
+            require(needs_canary || !hook.is_async, ".async", "only a pre-rollout or rollout hook can call back");
             require(
                 !needs_canary || plan.size_at(plan.last_step(), 100) > 0,
                 ".type",

@@ -23,6 +23,7 @@ pub fn path(namespace: &str, resource: &str) -> String {
         "deployments" | "replicasets" => "apis/apps/v1",
         "httproutes" => "apis/gateway.networking.k8s.io/v1",
         "rolloutrevisions" | "rolloutplans" | "clusterrolloutplans" => "apis/rollgate.dev/v1",
+        "jobs" => "apis/batch/v1",
         "leases" => "apis/coordination.k8s.io/v1",
         "mutatingwebhookconfigurations" => "apis/admissionregistration.k8s.io/v1",
         _ => "api/v1",

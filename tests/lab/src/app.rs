@@ -1,6 +1,15 @@
 //! What runs in a pod: an HTTP server that answers with its version, and has a few other paths for checks.
 
-use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
 use hyper::{
@@ -25,7 +34,7 @@ pub const IN_A_POD: &str = "ROLLGATE_LAB_POD";
 /// A pod's environment. Times are in milliseconds.
 ///
 /// The server reads `VERSION`, `ERROR_RATE` (a percentage), `DELAY` and `TOKEN` (which `/report` then demands).
-/// The simulated kubelet reads `STARTUP`,
+/// The simulated kubelet reads `STARTUP`, `EXIT` (a code, for a Job),
 /// `CRASH` (`once`, `always` or `oom`) and `READY` (`never` or `flicker`).
 #[derive(Clone, Debug, Default)]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -40,9 +49,29 @@ impl Environment {
     }
 }
 
+/// Requests that succeeded, and that failed.
+#[derive(Default)]
+struct Counts([AtomicU32; 2]);
+
+impl Counts {
+    /// As in a client library, a status has no series before its first request.
+    fn histogram(&self, latency: Duration) -> String {
+        let counts = [200, 500].into_iter().zip(self.0.iter().map(|count| count.load(Ordering::Relaxed)));
+        let lines = counts.filter(|(_, count)| *count > 0).flat_map(|(status, count)| {
+            let buckets = ["0.1", "1.0", "+Inf"].map(|edge| {
+                let within = if edge.parse().is_ok_and(|edge: f64| latency.as_secs_f64() <= edge) { count } else { 0 };
+                format!("http_request_duration_seconds_bucket{{status=\"{status}\",le=\"{edge}\"}} {within}\n")
+            });
+            buckets.into_iter().chain([format!("http_request_duration_seconds_count{{status=\"{status}\"}} {count}\n")])
+        });
+        lines.collect()
+    }
+}
+
 /// Serves until `stop`, and then finishes the requests that it has.
 pub async fn serve(listener: TcpListener, environment: Environment, stop: impl Future<Output = ()>) {
     let (closing, closed) = watch::channel(());
+    let counts = Arc::<Counts>::default();
     let (mut stop, mut connections) = (pin!(stop), JoinSet::new());
     loop {
         let stream = tokio::select! {
@@ -50,13 +79,13 @@ pub async fn serve(listener: TcpListener, environment: Environment, stop: impl F
             Some(_) = connections.join_next() => continue,
             () = &mut stop => break,
         };
-        let (environment, mut closed) = (environment.clone(), closed.clone());
+        let (environment, mut closed, counts) = (environment.clone(), closed.clone(), counts.clone());
         connections.spawn(async move {
             let builder = auto::Builder::new(TokioExecutor::new());
-            let mut connection = pin!(
-                builder
-                    .serve_connection(TokioIo::new(stream), service_fn(|request| answer(request, environment.clone())))
-            );
+            let mut connection = pin!(builder.serve_connection(
+                TokioIo::new(stream),
+                service_fn(|request| answer(request, environment.clone(), counts.clone()))
+            ));
             tokio::select! {
                 _ = connection.as_mut() => return,
                 _ = closed.changed() => connection.as_mut().graceful_shutdown(),
@@ -71,8 +100,9 @@ pub async fn serve(listener: TcpListener, environment: Environment, stop: impl F
 async fn answer(
     request: Request<Incoming>,
     environment: Environment,
+    counts: Arc<Counts>,
 ) -> Result<Response<BoxBody<Bytes, Infallible>>, Infallible> {
-    if !environment.time("DELAY").is_zero() {
+    if !environment.time("DELAY").is_zero() && request.uri().path() != "/metrics" {
         tokio::time::sleep(environment.time("DELAY")).await;
     }
     let error_rate: u8 = environment.text("ERROR_RATE").parse().unwrap_or(0);
@@ -86,7 +116,7 @@ async fn answer(
             let frame = Full::from(vec![0, 0, 0, 0, 2, 8, if errs { 2 } else { 1 }]);
             return Ok(Response::new(frame.with_trailers(std::future::ready(Some(Ok(trailers)))).boxed()));
         }
-        "/metrics" => (200, format!("app_error_percent {error_rate}\n")),
+        "/metrics" => (200, format!("app_error_percent {error_rate}\n{}", counts.histogram(environment.time("DELAY")))),
         "/report" if is_allowed => (200, format!(r#"{{"errors": {{"percent": {error_rate}}}}}"#)),
         "/report" => (401, String::new()),
         "/echo" => {
@@ -103,7 +133,10 @@ async fn answer(
                 ),
             )
         }
-        _ => (if errs { 500 } else { 200 }, format!("{}\n", environment.text("VERSION"))),
+        _ => {
+            counts.0[usize::from(errs)].fetch_add(1, Ordering::Relaxed);
+            (if errs { 500 } else { 200 }, format!("{}\n", environment.text("VERSION")))
+        }
     };
     let mut response = Response::new(Full::from(body).boxed());
     *response.status_mut() = hyper::StatusCode::from_u16(status).unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub const ENTRY_POINT: &str = "10.0.0.1:8000";
+pub const METRICS: &str = "10.0.0.1:8001";
 const GROUP: &str = "gateway.networking.k8s.io";
 
 pub fn start(sandbox: &Sandbox, api: &Api) -> Result<Process> {
@@ -39,6 +40,7 @@ pub fn start(sandbox: &Sandbox, api: &Api) -> Result<Process> {
     try_until("the Gateway to be accepted", || apply(Path::new("-"), &objects).ok())?;
     let arguments = format!(
         "--global.checknewversion=false --global.sendanonymoususage=false --entrypoints.web.address={ENTRY_POINT} \
+         --entrypoints.metrics.address={METRICS} --metrics.prometheus.entrypoint=metrics \
          --providers.kubernetesgateway --providers.providersthrottleduration=50ms"
     );
     Process::daemon(sandbox, "traefik", &arguments)

@@ -14,6 +14,7 @@ pub mod mutator;
 mod node;
 pub mod process;
 mod programs;
+pub mod prometheus;
 pub mod receiver;
 pub mod sandbox;
 pub mod scene;

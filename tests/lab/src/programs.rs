@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-const PACKAGES: [&str; 7] = [
+const PACKAGES: [&str; 9] = [
     "kubernetes-server=1.34.3",
     "kubernetes-client=1.34.3",
     "kubernetes-node=1.34.3",
@@ -17,6 +17,8 @@ const PACKAGES: [&str; 7] = [
     "kubernetes-helm=4.2",
     "traefik=3.7.1",
     "prometheus=2.34",
+    "k6=1.2",
+    "python=3.12",
 ];
 const RATTLER: &str = "py-rattler==0.22.*";
 
@@ -37,7 +39,7 @@ pub fn install() -> Result<PathBuf> {
     let (prefix, receipt) = (cache.join("programs"), cache.join("installed"));
     if fs::read_to_string(&receipt).ok() != Some(PACKAGES.join("\n")) || !prefix.exists() {
         eprintln!(
-            "Installing Kubernetes, etcd, Helm, Traefik and Prometheus into {}. This happens once.",
+            "Installing Kubernetes, Traefik and the lab's other programs into {}. This happens once.",
             prefix.display()
         );
         if prefix.exists() {

@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader, Read, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener},
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
 
 use crate::process::lock;
@@ -15,6 +16,7 @@ use crate::process::lock;
 #[derive(Clone, Debug)]
 pub struct Call {
     pub path: String,
+    pub query: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
     pub body: String,
@@ -29,12 +31,10 @@ impl Call {
             .filter_map(|line| line.split_once(": "))
             .map(|(name, value)| (name.to_lowercase(), value.to_owned()));
         let (headers, mut body) = (headers.collect::<BTreeMap<_, _>>(), String::new());
-        stream.take(headers.get("content-length").context("no length")?.parse()?).read_to_string(&mut body)?;
-        Ok(Self {
-            path: head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default().to_owned(),
-            headers,
-            body,
-        })
+        stream.take(headers.get("content-length").map_or(Ok(0), |length| length.parse())?).read_to_string(&mut body)?;
+        let target = head.first().and_then(|line| line.split(' ').nth(1)).context("no request")?;
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        Ok(Self { path: path.to_owned(), query: query.to_owned(), headers, body })
     }
 
     pub fn json(&self) -> Value {
@@ -42,24 +42,46 @@ impl Call {
     }
 }
 
+/// Makes a body from the number of calls so far.
+type Page = Box<dyn Fn(usize) -> String + Send>;
+
 #[derive(Default)]
 struct State {
     calls: Vec<Call>,
     answers: BTreeMap<String, Option<u16>>,
-    unanswered: Vec<TcpStream>,
+    bodies: BTreeMap<String, Page>,
+    unanswered: Vec<Box<dyn Send>>,
 }
 
 pub struct Receiver {
-    address: SocketAddr,
+    pub address: SocketAddr,
     state: Arc<Mutex<State>>,
 }
 
 impl Receiver {
     /// On an address that the lab's installation allows. It answers 200 until it is told otherwise.
     pub fn start() -> Result<Self> {
+        Self::listen(None)
+    }
+
+    /// Also returns the certificate to trust.
+    pub fn start_tls() -> Result<(Self, String)> {
+        let issued = rcgen::generate_simple_self_signed(["10.2.0.2".to_owned()])?;
+        let provider = rustls::crypto::CryptoProvider::get_default().context("the lab has not started")?;
+        let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
+        let config = builder.with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key.into())?;
+        Ok((Self::listen(Some(Arc::new(config)))?, issued.cert.pem()))
+    }
+
+    fn listen(tls: Option<Arc<ServerConfig>>) -> Result<Self> {
         let (listener, state) = (TcpListener::bind("10.2.0.2:0")?, Arc::<Mutex<State>>::default());
         let receiver = Self { address: listener.local_addr()?, state: state.clone() };
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(serve(stream, &state))));
+        let accept = move |stream| match &tls {
+            Some(config) => serve(StreamOwned::new(ServerConnection::new(config.clone())?, stream), &state),
+            None => serve(stream, &state),
+        };
+        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(accept(stream))));
         Ok(receiver)
     }
 
@@ -72,19 +94,31 @@ impl Receiver {
         lock(&self.state).answers.insert(format!("/{name}"), status);
     }
 
+    pub fn serve(&self, name: &str, page: impl Fn(usize) -> String + Send + 'static) {
+        lock(&self.state).bodies.insert(format!("/{name}"), Box::new(page));
+    }
+
+    /// Waits for the call with this index.
+    #[track_caller]
+    pub fn await_call(&self, name: &str, index: usize) -> Call {
+        crate::until(&format!("call {index} of {name}"), || self.calls(name).len() > index);
+        self.calls(name).swap_remove(index)
+    }
+
     pub fn calls(&self, name: &str) -> Vec<Call> {
         lock(&self.state).calls.iter().filter(|call| call.path == format!("/{name}")).cloned().collect()
     }
 }
 
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Result<()> {
-    let call = Call::read(&mut BufReader::new(&stream))?;
+fn serve(mut stream: impl Read + Write + Send + 'static, state: &Mutex<State>) -> Result<()> {
+    let call = Call::read(&mut BufReader::new(&mut stream))?;
     let mut state = lock(state);
     let answer = state.answers.get(&call.path).copied().unwrap_or(Some(200));
+    let body = state.bodies.get(&call.path).map_or("because".into(), |page| page(state.calls.len()));
     state.calls.push(call);
     match answer {
-        Some(status) => write!(stream, "HTTP/1.0 {status} Answer\r\nContent-Length: 7\r\n\r\nbecause")?,
-        None => state.unanswered.push(stream),
+        Some(status) => write!(stream, "HTTP/1.0 {status} Answer\r\nContent-Length: {}\r\n\r\n{body}", body.len())?,
+        None => state.unanswered.push(Box::new(stream)),
     }
     Ok(())
 }

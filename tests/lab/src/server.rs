@@ -29,8 +29,9 @@ use crate::{
 
 pub const NAMESPACE: &str = "rollgate-system";
 
-/// Checks may call the lab's own servers, and read Secrets.
-pub const VALUES: &str = "egress.allow={10.2.0.0/24},secrets.namespaces={*}";
+/// Every optional feature is on, and plans may call the lab's own servers and its gateway.
+pub const VALUES: &str = "egress.allow={10.2.0.0/24,10.0.0.1/32},secrets.namespaces={*},jobs.namespaces={*},flagger.namespaces={*},\
+                          apiUrl=https://localhost:8444";
 
 pub struct Server {
     pub program: PathBuf,
@@ -72,8 +73,10 @@ impl Server {
         .try_ok()?;
         let token = lab.kubectl("admin", &format!("create token rollgate -n {NAMESPACE} --duration 168h")).try_ok()?;
         write_kubeconfig(&self.sandbox, "rollgate", token.stdout.trim())?;
-        for (service, port) in [("webhook", 8443), ("api", 8444)] {
-            let listener = self.api.runtime.block_on(TcpListener::bind(self.service_address(service)))?;
+        let forwarded = ("127.0.0.1:8444".to_owned(), 8444);
+        for (address, port) in [(self.service_address("webhook"), 8443), (self.service_address("api"), 8444), forwarded]
+        {
+            let listener = self.api.runtime.block_on(TcpListener::bind(address))?;
             self.api.runtime.spawn(balance(listener, port, self.endpoints.clone(), self.connections.clone()));
         }
         self.restore();
@@ -177,13 +180,17 @@ impl Server {
     /// Calls the HTTP API through its Service. `line` is the method and the path.
     #[track_caller]
     pub fn call(&self, user: &str, line: &str, body: &str) -> Reply {
+        self.call_at(&self.service_address("api"), user, line, body)
+    }
+
+    #[track_caller]
+    pub fn call_at(&self, address: &str, user: &str, line: &str, body: &str) -> Reply {
         let header = if user.is_empty() {
             String::new()
         } else {
             format!("Authorization: Bearer {}", token(&self.sandbox, user))
         };
-        let stream =
-            wire::connect_tls(&self.service_address("api"), &self.authorities()).expect("the API accepts connections");
+        let stream = wire::connect_tls(address, &self.authorities()).expect("the API accepts connections");
         wire::exchange(stream, &wire::request(line, &header, body)).expect("the API answers")
     }
 }

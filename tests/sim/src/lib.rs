@@ -5,6 +5,7 @@
 
 mod deployment_controller;
 mod network;
+mod outside;
 mod people;
 mod pods;
 mod promises;

@@ -129,7 +129,8 @@ impl Promises {
                 "promise 4: confirm-rollout was skipped".into()
             })?;
         }
-        let is_checked = !plan["analysis"]["checks"].items().is_empty() && !plan["steps"].items().is_empty();
+        let has_judge = !plan["analysis"]["checks"].items().is_empty() || !plan["hooks"].items().is_empty();
+        let is_checked = has_judge && !plan["steps"].items().is_empty();
         let errs = image(&after["spec"]["template"]).starts_with("Errs");
         require(!(entered("Promoting") && is_checked && errs), || {
             "promise 7: a version that fails its check was promoted".into()

@@ -86,15 +86,20 @@ fn plan(rng: &mut Rng) -> Value {
             )
         })
         .collect();
-    let checks = if weight > 0 && rng.bool() {
-        json!([{"name": "smoke", "probe": {}, "count": rng.u8(1..3)}])
-    } else {
-        json!([])
+    let mut sometimes = |chance: u8, choices: &[Value]| -> Value {
+        (weight > 0 && rng.u8(..100) < chance).then(|| pick(rng, choices)).into_iter().collect()
     };
+    let smoke = |count| json!({"name": "smoke", "probe": {}, "count": count});
+    let checks = sometimes(50, &[smoke(1), smoke(2), json!({"name": "smoke", "probe": {}, "compare": {}})]);
+    let hooks = sometimes(
+        25,
+        &[false, true].map(|it| json!({"name": "test", "url": "http://test/", "async": it, "timeout": "20s"})),
+    );
+    let alerts = sometimes(25, &[json!({"name": "chat", "type": "Slack", "url": "http://chat/"})]);
     let routes = if is_routed { json!([{"kind": "HTTPRoute"}]) } else { json!([]) };
     json!({
         "gates": without_nulls(json!({"confirmRollout": gate(rng), "confirmPromotion": gate(rng)})), "steps": steps,
-        "analysis": {"interval": "3s", "checks": checks},
+        "analysis": {"interval": "3s", "checks": checks}, "hooks": hooks, "alerts": alerts,
         "traffic": {"routes": routes, "drain": format!("{}s", crate::world::DRAIN)}, "progressDeadline": "60s",
         "onDeadline": pick(rng, &["Rollback", "Rollback", "Report"]), "fastTrack": {"skipGates": rng.bool()}, "historyLimit": pick(rng, &[1, 3]),
     })

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use jiff::Timestamp;
 use rollgate::{
-    engine::{Change, Measurement, Next, Observed, Query, Reading, Task, Work, Write, decide},
-    model::{json::Json, kind::Kind, marks::POD_HASH, meta::Meta, span::Span},
+    engine::{Change, Measurement, Next, Observed, Query, Task, Write, decide},
+    model::{json::Json, kind::Kind, meta::Meta, span::Span},
 };
 
 use crate::{
     Verdict,
-    pods::image,
+    outside::Outside,
     promises::Promises,
     store::{NAMESPACE, Object, ROLLGATE, Refused, Store},
 };
@@ -32,6 +32,9 @@ pub struct Worker {
     measurements: Vec<Measurement>,
     must_run: bool,
     was_interrupted: bool,
+    /// How often it has crashed.
+    life: u32,
+    outside: Outside,
 }
 
 impl Worker {
@@ -47,11 +50,12 @@ impl Worker {
     }
 
     pub fn crash(&mut self, down_until: u32) {
-        *self = Self { down_until, must_run: true, ..Self::default() };
+        let (life, outside) = (self.life + 1, std::mem::take(&mut self.outside));
+        *self = Self { down_until, must_run: true, life, outside, ..Self::default() };
     }
 
     pub fn tick(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
-        self.end_tasks(store);
+        self.end_tasks(store)?;
         // The cluster may move on under a pass, but not in two ticks running.
         let may_stop = !std::mem::take(&mut self.was_interrupted);
         for _ in 0..MOST_STEPS {
@@ -67,32 +71,22 @@ impl Worker {
         Err("the worker is in a hot loop".into())
     }
 
-    fn end_tasks(&mut self, store: &Store) {
+    fn end_tasks(&mut self, store: &mut Store) -> Verdict {
         for (task, ended) in self.running.extract_if(.., |(_, end)| *end <= store.now()) {
-            let Work::Probe { pod_hash, .. } = &task.work else { continue };
-            let errs = store
-                .list(Kind::Pod)
-                .iter()
-                .any(|pod| pod.label(POD_HASH) == Some(pod_hash) && image(pod).starts_with("Errs"));
-            let reading = Reading::Requests {
-                sent: 10,
-                failed: if errs { 5 } else { 0 },
-                p99: Span::ZERO,
-                first_failure: String::new(),
-            };
-            self.measurements.drain(..self.measurements.len().saturating_sub(3));
+            let reading = self.outside.answer(store, &task, self.life)?;
+            self.measurements.drain(..self.measurements.len().saturating_sub(15));
             self.measurements.push(Measurement { scope: task.scope, ended, reading });
             self.must_run = true;
         }
+        self.outside.tick(store)
     }
 
     fn step(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
         let mut seen = self.pass.take().unwrap_or_else(|| {
             store.wakeups.clear();
-            let (running, measurements) = (std::mem::take(&mut self.running), std::mem::take(&mut self.measurements));
             let mut seen = Observed::new(NAMESPACE, "web");
-            seen.measurements.clone_from(&measurements);
-            *self = Self { running, measurements, ..Self::default() };
+            (seen.measurements, seen.secret) = (self.measurements.clone(), Some(self.life.to_string()));
+            (self.known, self.answers, self.until, self.must_run) = Default::default();
             seen
         });
         match decide(&seen, store.now()) {
@@ -107,9 +101,11 @@ impl Worker {
                 }
             }
             Next::Rest { until, watch, tasks } => {
-                self.running.retain(|(task, _)| tasks.contains(task));
-                let new: Vec<Task> =
-                    tasks.into_iter().filter(|task| self.running.iter().all(|(other, _)| other != task)).collect();
+                self.running.retain(|(task, _)| tasks.iter().any(|it| it.is_same_as(task)));
+                let new: Vec<Task> = tasks
+                    .into_iter()
+                    .filter(|task| self.running.iter().all(|(other, _)| !other.is_same_as(task)))
+                    .collect();
                 self.running.extend(new.into_iter().map(|task| (task.clone(), Span::seconds(3).after(store.now()))));
                 self.answers.retain(|(query, _)| watch.contains(query) && seen.is_engaged());
                 self.until = until.filter(|_| seen.is_engaged());
@@ -121,6 +117,7 @@ impl Worker {
                     Ok(Some(stored)) if stored == before => return Err(format!("a write had no effect: {write:?}")),
                     Ok(Some(stored)) => {
                         promises.after_write(store, write.kind, &before, &stored)?;
+                        self.outside.check_end(&stored)?;
                         self.known.insert(stored["metadata"]["resourceVersion"].text().to_owned());
                         seen.absorb(write.kind, &stored).map_err(|error| error.to_string())?;
                     }

@@ -60,7 +60,10 @@ impl Life {
             restarts = self.start() => Some(restarts),
             _ = &mut terminated => None,
         };
-        if let (Some(restarts), Ok(listener)) = (restarts, TcpListener::bind((self.address, 8080)).await) {
+        if let (Some(_), Ok(code)) = (restarts, self.environment.text("EXIT").parse()) {
+            self.exit(code).await;
+            terminated.await;
+        } else if let (Some(restarts), Ok(listener)) = (restarts, TcpListener::bind((self.address, 8080)).await) {
             let stop = async {
                 let is_graceful = tokio::select! {
                     () = self.probe(restarts, sick) => true,
@@ -74,6 +77,13 @@ impl Life {
         }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.pod["metadata"]["uid"]}});
         self.insist(Method::DELETE, "", &options).await;
+    }
+
+    async fn exit(&self, code: u8) {
+        let container = json!({"name": self.container()["name"], "image": self.container()["image"], "imageID": "", "ready": false,
+                               "restartCount": 0, "state": {"terminated": {"exitCode": code}}});
+        let status = json!({"phase": if code == 0 { "Succeeded" } else { "Failed" }, "containerStatuses": [container]});
+        self.insist(Method::PATCH, "/status", &json!({"status": status})).await;
     }
 
     /// Returns the number of restarts once the container stays up.

@@ -1,0 +1,100 @@
+//! Alerts. Each is stored with its transition and removed once it is delivered, so a change of leader loses none.
+
+use super::{Flow, Reading, Task, Work, run::Run};
+use crate::model::{
+    alert::{Message, Occasion, Unsent},
+    decision::Action,
+    json::one_line,
+    span::Span,
+    status::{Entry, Outcome, Phase},
+};
+
+/// For how long after the last message the end of a revision waits for a chat.
+const PATIENCE: Span = Span::seconds(10);
+const MOST_UNSENT: usize = 100;
+
+pub(super) fn of_hold(run: &mut Run<'_, '_>) {
+    let message = format!("Holding a change by {}", one_line(&run.revision.spec.requested_by, 200));
+    queue(run, Occasion::Held, &message, "status", "");
+}
+
+pub(super) fn of_gate(run: &mut Run<'_, '_>, action: Action, message: String) {
+    let step = run.status.step.filter(|_| action == Action::ConfirmStep);
+    let gate = step.map_or(format!("--gate {action}"), |step| format!("--step {step}"));
+    queue(run, Occasion::Waiting, &message, "approve", &format!(" --revision {} {gate}", run.revision.spec.number));
+}
+
+pub(super) fn of_outcome(run: &mut Run<'_, '_>, phase: Phase, message: &str) {
+    match phase {
+        Phase::Succeeded => queue(run, Occasion::Promoted, message, "history", ""),
+        Phase::Failed => queue(run, Occasion::Failed, message, "status", ""),
+        _ => {}
+    }
+}
+
+fn queue(run: &mut Run<'_, '_>, event: Occasion, message: &str, verb: &str, flags: &str) {
+    let command = format!("rollgate {verb} deploy/{} -n {}{flags}", run.seen.name, run.seen.namespace);
+    let wanting = run.plan.alerts.iter().filter(|alert| alert.severity <= Some(event.severity()));
+    let unsent = &mut run.status.unsent_alerts;
+    unsent.extend(wanting.map(|alert| Unsent {
+        alert: alert.name.clone(),
+        event,
+        at: run.pass.now,
+        message: one_line(message, 600),
+        command: command.clone(),
+    }));
+    unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
+}
+
+fn scope(run: &Run<'_, '_>, unsent: &Unsent) -> String {
+    format!("{}/{}/{:?}/{}/{}", run.revision.meta.uid, unsent.alert, unsent.event, unsent.command, unsent.at)
+}
+
+pub(super) fn take_in(run: &mut Run<'_, '_>) {
+    for unsent in std::mem::take(&mut run.status.unsent_alerts) {
+        let scope = scope(run, &unsent);
+        match run.seen.measurements.iter().find(|it| it.scope == scope).map(|it| &it.reading) {
+            Some(Reading::Error(cause)) => give_up(run, &unsent, cause),
+            None if run.plan.alerts.iter().any(|it| it.name == unsent.alert) => run.status.unsent_alerts.push(unsent),
+            _ => {}
+        }
+    }
+}
+
+fn give_up(run: &mut Run<'_, '_>, unsent: &Unsent, cause: &str) {
+    let message = format!("Alert {} could not be sent: {}", unsent.alert, one_line(cause, 300));
+    run.entries.push(Entry { at: run.pass.now, reason: "AlertFailed".into(), message });
+}
+
+/// Each alert's messages go one at a time, so that they arrive in order.
+pub(super) fn send(run: &mut Run<'_, '_>) {
+    for alert in &run.plan.alerts {
+        let Some(unsent) = run.status.unsent_alerts.iter().find(|it| it.alert == alert.name) else { continue };
+        let message = Message {
+            event: unsent.event,
+            severity: unsent.event.severity(),
+            at: unsent.at,
+            namespace: run.seen.namespace.clone(),
+            name: run.seen.name.clone(),
+            revision: run.revision.spec.number,
+            message: unsent.message.clone(),
+            images: run.revision.spec.images(),
+            command: unsent.command.clone(),
+        };
+        let (scope, work) = (scope(run, unsent), Work::Alert(alert.clone(), Box::new(message)));
+        run.pass.tasks.push(Task { scope, after: None, is_of_cluster_plan: run.is_of_cluster_plan(), work });
+    }
+}
+
+/// Nothing is sent for a finished revision, so its final phase waits a little for what is left.
+pub(super) fn flush(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
+    let Some(last) = run.status.unsent_alerts.last().cloned() else { return Ok(()) };
+    let since = run.status.clock.drained_at.map_or(last.at, |at| at.max(last.at));
+    if !run.seen.is_offline && !run.pass.is_due(PATIENCE.after(since)) {
+        return run.rest(format!("{}. Sending alert {}", outcome.message, last.alert));
+    }
+    for unsent in std::mem::take(&mut run.status.unsent_alerts) {
+        give_up(run, &unsent, "the revision ended before it was delivered");
+    }
+    Ok(())
+}

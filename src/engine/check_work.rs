@@ -1,0 +1,87 @@
+//! Turns a check into the work of one measurement.
+
+use jiff::Timestamp;
+
+use super::{Baseline, JobRun, Probing, Work, run::Run};
+use crate::model::{
+    analysis::Check,
+    hash::text_hash,
+    kind::Kind,
+    names,
+    source::Probe,
+    template::{self, Values},
+};
+
+/// `check` is filled in. A provider's trial has no `due`.
+pub(super) fn work(
+    run: &Run<'_, '_>,
+    check: &Check,
+    due: Option<Timestamp>,
+    scope: &str,
+    after: Option<Timestamp>,
+) -> Work {
+    let interval = run.plan.interval(check);
+    match (&check.probe, &check.job, &check.prometheus) {
+        (Some(probe), ..) => Work::Probe(Box::new(probing(run, check, probe.clone()))),
+        (_, Some(job), _) => Work::Job(JobRun {
+            cron_job: job.cron_job.clone(),
+            name: due.map(|_| names::job(&job.cron_job, &format!("{scope}/{after:?}"))),
+            series: text_hash(&format!("{}/{}", run.revision.meta.uid, check.name), 20),
+            owner: run.revision.meta.as_controller(Kind::Revision),
+            environment: facts(run).into_iter().map(|(name, value)| (variable(&name), value)).collect(),
+        }),
+        (.., Some(source)) if check.compare.is_some() => {
+            let since = due.map_or(run.revision.meta.created, |due| after.unwrap_or(interval.before(due)));
+            Work::Count(Box::new(source.clone()), since)
+        }
+        _ => Work::Query(Box::new(check.clone()), interval),
+    }
+}
+
+fn facts(run: &Run<'_, '_>) -> Values {
+    let seen = run.seen;
+    let service = run.plan.service().unwrap_or(&seen.name);
+    let canary_service = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
+    let facts = [
+        ("namespace", seen.namespace.clone()),
+        ("workload", seen.name.clone()),
+        ("service", service.to_owned()),
+        ("canary.service", canary_service.unwrap_or_else(|| names::canary_service(service))),
+        ("canary.hash", run.canary_hash()),
+        ("stable.hash", seen.stable().map(|set| set.pod_hash.clone()).unwrap_or_default()),
+    ];
+    facts.map(|(name, value)| (name.to_owned(), value)).into()
+}
+
+pub(super) fn fill(run: &Run<'_, '_>, check: &Check) -> Result<Check, String> {
+    let mut values = run.plan.values(check);
+    values.extend(facts(run));
+    // The workload's owner chooses its name and variables, and must not steer the cluster's credentials with them.
+    if run.is_of_cluster_plan() && check.secret().is_some() && check.url().is_some_and(|url| url.contains("{{")) {
+        return Err("a cluster plan that uses a Secret must have a URL without templates".into());
+    }
+    template::fill(check, &values)
+}
+
+fn variable(fact: &str) -> String {
+    format!("ROLLGATE_{}", fact.replace('.', "_").to_uppercase())
+}
+
+fn probing(run: &Run<'_, '_>, check: &Check, mut probe: Probe) -> Probing {
+    let has_host = probe.headers.keys().any(|name| name.eq_ignore_ascii_case("host"));
+    let routes = run.status.traffic.iter().flat_map(|traffic| &traffic.http_routes);
+    let host = routes.filter_map(|name| run.seen.routes.get(name)).find_map(|route| route.host.clone());
+    probe.headers.extend(host.filter(|_| probe.gateway.is_some() && !has_host).map(|host| ("host".to_owned(), host)));
+    let stable = run.seen.stable();
+    Probing {
+        probe,
+        interval: run.plan.interval(check),
+        pod_hash: run.canary_hash(),
+        pods: run.canary().map_or((0, 0), |set| (set.meta.generation, set.available)),
+        baseline: check.compare.as_ref().map(|compare| Baseline {
+            pod_hash: stable.map(|set| set.pod_hash.clone()).unwrap_or_default(),
+            generation: stable.map_or(0, |set| set.meta.generation),
+            slower_than: compare.slower_than,
+        }),
+    }
+}

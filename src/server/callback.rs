@@ -1,0 +1,56 @@
+//! Takes a load test's verdict. The token is the caller's only identity.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, State, rejection::PathRejection},
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    api::{ATTEMPTS, Api, LARGEST_BODY},
+    body,
+    problem::Problem,
+};
+use crate::{
+    cluster::{Place, version_of},
+    model::{
+        callback::{self, Report},
+        json::{one_line, to_value},
+        kind::Kind,
+        revision::Revision,
+    },
+};
+
+pub(super) async fn receive(
+    State(api): State<Arc<Api>>,
+    token: Result<Path<String>, PathRejection>,
+    body: Body,
+) -> Result<Json<Value>, Problem> {
+    let unknown = || Problem::new(404, "no hook waits for this token; a newer attempt may have replaced it");
+    let Path(token) = token.map_err(|_| unknown())?;
+    let (namespace, name) =
+        callback::subject(&token).filter(|(namespace, _)| api.serves(namespace)).ok_or_else(unknown)?;
+    let report: Report = serde_json::from_slice(&body::read(body, LARGEST_BODY).await?.bytes).map_err(|error| {
+        let cause = one_line(&error.to_string(), 200);
+        Problem::new(400, format!(r#"{cause}; send JSON such as {{"result": "fail", "message": "too slow"}}"#))
+    })?;
+    let place = Place::new(Kind::Revision, namespace, name);
+    for _ in 0..ATTEMPTS {
+        let stored = api.cluster.get(place).await?.ok_or_else(unknown)?;
+        let mut status = Revision::read(&stored).map_err(|_| unknown())?.status;
+        report.record(&mut status, &token, Timestamp::now()).ok_or_else(unknown)??;
+        match api.cluster.set_status(place, version_of(&stored), &to_value(&status)).await {
+            Err(error) if error.is_stale() => {}
+            written => {
+                written?;
+                tracing::info!(namespace, revision = name, result = ?report.result, "stored a callback");
+                return Ok(Json(json!({"namespace": namespace, "revision": name})));
+            }
+        }
+    }
+    Err(Problem::new(503, "the revision kept changing; send the verdict again"))
+}

@@ -1,0 +1,62 @@
+//! Asks Prometheus for one number, or for both sides' requests.
+
+use http::Request;
+use jiff::Timestamp;
+
+use super::{Caller, web::single};
+use crate::{
+    egress::{Failure, failure},
+    engine::Reading,
+    model::{
+        compare::Tally,
+        json::Json,
+        promql::{self, Selectors},
+        source::Prometheus,
+        span::Span,
+        template::url_encoded,
+    },
+};
+
+/// With no moment, the server takes its own present.
+pub async fn query(
+    caller: Caller<'_>,
+    source: &Prometheus,
+    query: &str,
+    at: Option<Timestamp>,
+) -> Result<Reading, Failure> {
+    let time = at.map(|at| format!("&time={at}")).unwrap_or_default();
+    let url = format!("{}/api/v1/query?query={}{time}", source.address.trim_end_matches('/'), url_encoded(query));
+    let request = Request::get(url).body(String::new()).map_err(failure)?;
+    let data = &caller.fetch(source.secret_ref.as_ref(), request, Some("/error")).await?["data"];
+    match data["resultType"].text() {
+        "scalar" => single(&[&data["result"][1]]),
+        "vector" => single(&data["result"].items().iter().map(|series| &series["value"][1]).collect::<Vec<_>>()),
+        "matrix" | "string" => Err(failure("the query must give one number, and not a range or a string")),
+        _ => Err(failure("the reply is not one of Prometheus; check the address")),
+    }
+}
+
+pub async fn count(caller: Caller<'_>, source: &Prometheus, since: Timestamp) -> Result<Reading, Failure> {
+    let Some([canary, stable]) = &source.sides else { return Err(failure("the check has no counters")) };
+    let now = Timestamp::now();
+    let window = Span::between(since, now).max(Span::millis(1));
+    let rise =
+        async |selectors: &[String]| match query(caller, source, &promql::rise(selectors, window), Some(now)).await? {
+            Reading::Number(rise) => Ok::<_, Failure>(Some(rise.round() as u32)),
+            _ => Ok(None),
+        };
+    let (own, own_part, other, other_part) =
+        futures::try_join!(rise(&canary.total), rise(&canary.part), rise(&stable.total), rise(&stable.part))?;
+    if !canary.is_bad && own.or(other).is_some() && own_part.or(other_part).is_none() {
+        return Err(failure(
+            "neither side has a series of good requests; check the labels, and that slowerThan is the edge of a bucket",
+        ));
+    }
+    Ok(Reading::Counts { canary: tally(canary, own, own_part), stable: tally(stable, other, other_part) })
+}
+
+fn tally(selectors: &Selectors, total: Option<u32>, part: Option<u32>) -> Tally {
+    let total = total.unwrap_or(0);
+    let part = part.unwrap_or(0).min(total);
+    Tally { total, bad: if selectors.is_bad { part } else { total - part } }
+}

@@ -1,0 +1,97 @@
+//! What the worker's tasks talk to: the canary's pods, hook receivers, load tests and a chat. They outlive its crashes.
+
+use std::collections::BTreeSet;
+
+use rollgate::{
+    engine::{Reading, Task, Work},
+    model::{
+        alert::Occasion,
+        callback::{self, Finding, Report},
+        compare::Tally,
+        json::{Json, to_value},
+        kind::Kind,
+        marks::POD_HASH,
+        revision::Revision,
+        span::Span,
+    },
+};
+use serde_json::Value;
+
+use crate::{
+    Verdict,
+    pods::image,
+    store::{ROLLGATE, Store},
+};
+
+#[derive(Default)]
+pub struct Outside {
+    /// The tick at which each ends, its token and its finding.
+    load_tests: Vec<(u32, String, Finding)>,
+    /// The scope of each alert that arrived, and the life of the worker that sent it.
+    alerts: BTreeSet<(String, u32)>,
+    told_of_the_end: BTreeSet<u32>,
+}
+
+impl Outside {
+    pub fn answer(&mut self, store: &Store, task: &Task, life: u32) -> Verdict<Reading> {
+        Ok(match &task.work {
+            Work::Probe(probing) => {
+                let is_bad =
+                    |pod: &Value| pod.label(POD_HASH) == Some(&probing.pod_hash) && image(pod).starts_with("Errs");
+                let bad = if store.list(Kind::Pod).iter().any(|pod| is_bad(pod)) { 100 } else { 0 };
+                match probing.baseline {
+                    Some(_) => {
+                        Reading::Counts { canary: Tally { total: 200, bad }, stable: Tally { total: 200, bad: 0 } }
+                    }
+                    None => Reading::Requests { sent: 200, failed: bad, p99: Span::ZERO, first_failure: String::new() },
+                }
+            }
+            Work::Call { payload, token, .. } => match (token, payload["images"][0].text().starts_with("Errs")) {
+                (None, true) => Reading::Error("status 500".into()),
+                (None, false) => Reading::Agreed,
+                (Some(token), errs) => {
+                    let finding = if errs { Finding::Fail } else { Finding::Pass };
+                    self.load_tests.push((store.tick + store.tick % 7, token.clone(), finding));
+                    Reading::Agreed
+                }
+            },
+            Work::Alert(_, message) => {
+                if !self.alerts.insert((task.scope.clone(), life)) {
+                    return Err(format!("an alert was sent twice with no crash between: {message:?}"));
+                }
+                self.told_of_the_end
+                    .extend(matches!(message.event, Occasion::Promoted | Occasion::Failed).then_some(message.revision));
+                Reading::Agreed
+            }
+            other => return Err(format!("the model has no answer to {other:?}")),
+        })
+    }
+
+    /// Posts each verdict twice. One that falls into an outage is lost.
+    pub fn tick(&mut self, store: &mut Store) -> Verdict {
+        for (_, token, result) in self.load_tests.extract_if(.., |(end, ..)| *end <= store.tick).collect::<Vec<_>>() {
+            let stored = callback::subject(&token).and_then(|(_, name)| store.get(Kind::Revision, name));
+            let Some(stored) = stored.filter(|_| !store.webhook_is_down) else { continue };
+            let mut status = Revision::read(&stored).map_err(|error| error.to_string())?.status;
+            let mut post = || Report { result, message: None }.record(&mut status, &token, store.now()) == Some(Ok(()));
+            match (post(), post()) {
+                (_, true) => return Err("a callback token counted twice".into()),
+                (true, _) => drop(store.set_status(Kind::Revision, &stored, to_value(&status), ROLLGATE)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A promotion or a failure is told, or the timeline says that it was not.
+    pub fn check_end(&self, revision: &Value) -> Verdict {
+        let status = &revision["status"];
+        let is_due =
+            ["Succeeded", "Failed"].contains(&status["phase"].text()) && !status["plan"]["spec"]["alerts"].is_null();
+        let is_excused = status["timeline"].items().iter().any(|it| it["reason"] == "AlertFailed");
+        if is_due && !is_excused && !self.told_of_the_end.contains(&revision["spec"]["number"].count()) {
+            return Err("the last alert was lost".into());
+        }
+        Ok(())
+    }
+}
