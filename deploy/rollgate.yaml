@@ -133,7 +133,9 @@ spec:
                               format: double
                               type: number
                             slowerThan:
-                              description: Count requests that take longer than this as bad, in place of errors.
+                              description: >-
+                                Count requests that take longer than this as bad. For a probe, errors stay bad
+                                too.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             tolerance:
@@ -212,8 +214,8 @@ spec:
                             gateway:
                               description: >-
                                 The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                go through the route, to both sides, and with mode Report the check is plain load.
-                                The header host defaults to the route's first host name.
+                                go through the route, to both sides. That is load for other checks, so it needs
+                                mode Report. The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -403,6 +405,12 @@ spec:
                       confirmPromotion. Default false.
                     type: boolean
                 type: object
+              gateConfig:
+                description: >-
+                  Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                  the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                  needs the chart's configMaps.namespaces.
+                type: boolean
               gates:
                 description: Approvals that a revision needs. An absent gate is open.
                 properties:
@@ -538,6 +546,13 @@ spec:
                   not count. Default 10m.
                 pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                 type: string
+              readyThreshold:
+                description: >-
+                  For a DaemonSet, the percentage of nodes that must have an available pod. The
+                  others are excused after a minute. Default 100.
+                format: int64
+                minimum: 0.0
+                type: integer
               steps:
                 description: >-
                   The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -579,11 +594,29 @@ spec:
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
                       type: object
+                    nodes:
+                      description: >-
+                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                        ignores it.
+                      properties:
+                        selector:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels that the nodes must have. The step's replicas then counts among these
+                            nodes.
+                          type: object
+                        spreadOver:
+                          description: >-
+                            A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                            are spread evenly.
+                          type: string
+                      type: object
                     replicas:
                       anyOf:
                       - {}
                       - {}
-                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                       x-kubernetes-int-or-string: true
                     weight:
                       description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -784,7 +817,9 @@ spec:
                               format: double
                               type: number
                             slowerThan:
-                              description: Count requests that take longer than this as bad, in place of errors.
+                              description: >-
+                                Count requests that take longer than this as bad. For a probe, errors stay bad
+                                too.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             tolerance:
@@ -863,8 +898,8 @@ spec:
                             gateway:
                               description: >-
                                 The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                go through the route, to both sides, and with mode Report the check is plain load.
-                                The header host defaults to the route's first host name.
+                                go through the route, to both sides. That is load for other checks, so it needs
+                                mode Report. The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -1054,6 +1089,12 @@ spec:
                       confirmPromotion. Default false.
                     type: boolean
                 type: object
+              gateConfig:
+                description: >-
+                  Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                  the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                  needs the chart's configMaps.namespaces.
+                type: boolean
               gates:
                 description: Approvals that a revision needs. An absent gate is open.
                 properties:
@@ -1189,6 +1230,13 @@ spec:
                   not count. Default 10m.
                 pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                 type: string
+              readyThreshold:
+                description: >-
+                  For a DaemonSet, the percentage of nodes that must have an available pod. The
+                  others are excused after a minute. Default 100.
+                format: int64
+                minimum: 0.0
+                type: integer
               steps:
                 description: >-
                   The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -1230,11 +1278,29 @@ spec:
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
                       type: object
+                    nodes:
+                      description: >-
+                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                        ignores it.
+                      properties:
+                        selector:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels that the nodes must have. The step's replicas then counts among these
+                            nodes.
+                          type: object
+                        spreadOver:
+                          description: >-
+                            A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                            are spread evenly.
+                          type: string
+                      type: object
                     replicas:
                       anyOf:
                       - {}
                       - {}
-                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                       x-kubernetes-int-or-string: true
                     weight:
                       description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -1473,7 +1539,7 @@ spec:
                 description: The workload, in the same namespace.
                 properties:
                   kind:
-                    description: The workload's kind.
+                    description: Deployment or DaemonSet.
                     type: string
                   name:
                     description: The workload's name.
@@ -1523,7 +1589,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' pod-template-hash label.
+                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -1769,6 +1835,9 @@ spec:
                     callback:
                       description: The last attempt of an async hook.
                       properties:
+                        definition:
+                          description: The hash of the hook's definition. An edit starts another attempt.
+                          type: string
                         expiresAt:
                           description: When the attempt fails for want of a verdict.
                           format: date-time
@@ -1786,6 +1855,7 @@ spec:
                           description: The SHA-256 of the token.
                           type: string
                       required:
+                      - definition
                       - expiresAt
                       - stage
                       - tokenHash
@@ -1816,6 +1886,21 @@ spec:
               message:
                 description: What is happening, in a sentence.
                 type: string
+              nodes:
+                description: A DaemonSet's canary nodes.
+                properties:
+                  basis:
+                    description: The hash of the step that they were last chosen for.
+                    type: string
+                  names:
+                    description: Their names, sorted.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - basis
+                - names
+                type: object
               observedGeneration:
                 description: The generation that this status answers. Each decision raises the generation.
                 format: int64
@@ -1949,7 +2034,9 @@ spec:
                                       format: double
                                       type: number
                                     slowerThan:
-                                      description: Count requests that take longer than this as bad, in place of errors.
+                                      description: >-
+                                        Count requests that take longer than this as bad. For a probe, errors stay bad
+                                        too.
                                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                                       type: string
                                     tolerance:
@@ -2028,8 +2115,8 @@ spec:
                                     gateway:
                                       description: >-
                                         The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                        go through the route, to both sides, and with mode Report the check is plain load.
-                                        The header host defaults to the route's first host name.
+                                        go through the route, to both sides. That is load for other checks, so it needs
+                                        mode Report. The header host defaults to the route's first host name.
                                       type: string
                                     headers:
                                       additionalProperties:
@@ -2219,6 +2306,12 @@ spec:
                               confirmPromotion. Default false.
                             type: boolean
                         type: object
+                      gateConfig:
+                        description: >-
+                          Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                          the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                          needs the chart's configMaps.namespaces.
+                        type: boolean
                       gates:
                         description: Approvals that a revision needs. An absent gate is open.
                         properties:
@@ -2352,6 +2445,13 @@ spec:
                           not count. Default 10m.
                         pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                         type: string
+                      readyThreshold:
+                        description: >-
+                          For a DaemonSet, the percentage of nodes that must have an available pod. The
+                          others are excused after a minute. Default 100.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
                       steps:
                         description: >-
                           The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -2392,11 +2492,29 @@ spec:
                                   pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                                   type: string
                               type: object
+                            nodes:
+                              description: >-
+                                For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                                ignores it.
+                              properties:
+                                selector:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    Labels that the nodes must have. The step's replicas then counts among these
+                                    nodes.
+                                  type: object
+                                spreadOver:
+                                  description: >-
+                                    A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                                    are spread evenly.
+                                  type: string
+                              type: object
                             replicas:
                               anyOf:
                               - {}
                               - {}
-                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                               x-kubernetes-int-or-string: true
                             weight:
                               description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -2460,7 +2578,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' pod-template-hash label.
+                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -2501,6 +2619,9 @@ spec:
                 properties:
                   canaryService:
                     description: The Service that Rollgate created for the canary.
+                    type: string
+                  host:
+                    description: Their first host name, which a probe through the gateway asks for.
                     type: string
                   httpRoutes:
                     description: The HTTPRoutes that carry the weight. With none, traffic splits by pod count.
@@ -2609,10 +2730,11 @@ metadata:
     app.kubernetes.io/name: rollgate
     app.kubernetes.io/instance: rollgate
 rules:
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, patch]}
@@ -2630,6 +2752,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list]}
 - {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -2651,7 +2774,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2663,7 +2786,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
@@ -2677,12 +2800,13 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, update, patch]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, update, patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
 
@@ -2881,8 +3005,8 @@ metadata:
     app.kubernetes.io/name: rollgate
     app.kubernetes.io/instance: rollgate
 webhooks:
-# A Deployment is gated by its own label, by its Namespace's, or by a hold that has outlived both.
-- name: deployment.rollgate.dev
+# A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
+- name: workload.rollgate.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   reinvocationPolicy: IfNeeded
@@ -2892,9 +3016,9 @@ webhooks:
     service:
       name: rollgate-webhook
       namespace: rollgate-system
-      path: /admit/deployment
+      path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -2905,20 +3029,21 @@ webhooks:
   matchConditions:
   - name: concerns-rollgate
     expression: |-
-      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() : (object.spec.template != oldObject.spec.template
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue() : (object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
           key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
-- name: namespace-deployment.rollgate.dev
+- name: namespace-workload.rollgate.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   reinvocationPolicy: IfNeeded
@@ -2928,9 +3053,9 @@ webhooks:
     service:
       name: rollgate-webhook
       namespace: rollgate-system
-      path: /admit/deployment-in-gated-namespace
+      path: /admit/workload-in-gated-namespace
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -2938,20 +3063,21 @@ webhooks:
   matchConditions:
   - name: concerns-rollgate
     expression: |-
-      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.metadata.?labels[?'rollgate.dev/plan'].hasValue() : (object.spec.template != oldObject.spec.template
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue() || object.metadata.?labels[?'rollgate.dev/plan'].hasValue() : (object.spec.template != oldObject.spec.template
         || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
           key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
-- name: held-deployment.rollgate.dev
+- name: held-workload.rollgate.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   reinvocationPolicy: IfNeeded
@@ -2961,9 +3087,9 @@ webhooks:
     service:
       name: rollgate-webhook
       namespace: rollgate-system
-      path: /admit/deployment
+      path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -2981,6 +3107,7 @@ webhooks:
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit))))
   - name: not-releasing
     expression: |-
@@ -2988,7 +3115,7 @@ webhooks:
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 # Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
-- name: deployment-rest.rollgate.dev
+- name: workload-rest.rollgate.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   reinvocationPolicy: IfNeeded
@@ -2998,9 +3125,9 @@ webhooks:
     service:
       name: rollgate-webhook
       namespace: rollgate-system
-      path: /admit/deployment
+      path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -3017,13 +3144,14 @@ webhooks:
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
         || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
           && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
-- name: deployment-status.rollgate.dev
+- name: workload-status.rollgate.dev
   admissionReviewVersions: [v1]
   sideEffects: None
   reinvocationPolicy: IfNeeded
@@ -3033,9 +3161,9 @@ webhooks:
     service:
       name: rollgate-webhook
       namespace: rollgate-system
-      path: /admit/deployment-status
+      path: /admit/workload-status
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments/status], operations: [UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments/status, daemonsets/status], operations: [UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -3077,6 +3205,87 @@ webhooks:
     expression: |-
       [object, oldObject].exists(it, it != null
         && it.metadata.?annotations.orValue({}).exists(key, key in ['rollgate.dev/size', 'rollgate.dev/hold']))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: ungated.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/ungated
+  rules:
+  - {apiGroups: ["apps","batch"], apiVersions: [v1], resources: [statefulsets, jobs, cronjobs], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/plan, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !has(object.metadata.ownerReferences)
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# A pod does not show whether its DaemonSet is held, so the webhook has to look.
+- name: pod.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/pod
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      request.namespace in [] && (object.metadata.?annotations[?'rollgate.dev/config'].hasValue()
+        || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: pod-rest.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/pod
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(request.namespace in []) && (object.metadata.?annotations[?'rollgate.dev/config'].hasValue()
+        || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
@@ -3182,7 +3391,7 @@ webhooks:
           key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
-            || object.spec.?selector[?'pod-template-hash'].hasValue()))))
+            || object.spec.?selector.orValue({}).exists(key, key in ['pod-template-hash', 'controller-revision-hash'])))))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
@@ -3216,7 +3425,7 @@ webhooks:
           key.contains('rollgate.dev/') && key != 'rollgate.dev/release' && !key.startsWith('rollgate.dev/var.')
           && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key]))))
           && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
-            || object.spec.?selector[?'pod-template-hash'].hasValue()))))
+            || object.spec.?selector.orValue({}).exists(key, key in ['pod-template-hash', 'controller-revision-hash'])))))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
@@ -3321,7 +3530,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
   matchConditions:
   - name: not-releasing
     expression: |-
@@ -3342,8 +3551,9 @@ spec:
       this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
       change the template yourself so that Rollgate can hold it, or repair the installation
   - expression: >-
-      variables.is in ['', 'released'] || object.spec.?paused.orValue(false)
-    message: a held Deployment stays paused; see `rollgate status`
+      variables.is in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+      || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'
+    message: a held Deployment stays paused, and a held DaemonSet OnDelete; see `rollgate status`
   - expression: >-
       variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`

@@ -3,16 +3,19 @@
 //! Every handler first takes Rollgate's effects off the incoming object, then applies those of the marks
 //! that it trusts. So a handler gives the same result however often it is invoked.
 
-mod deployment;
-mod deployment_status;
+mod config;
+mod daemon_set;
 mod exemption;
 mod namespace;
 mod ownership;
+mod pod;
 mod replica_set;
 mod revision;
 mod route;
 mod service;
 pub mod wire;
+mod workload;
+mod workload_status;
 
 use std::collections::BTreeMap;
 
@@ -21,9 +24,11 @@ use serde_json::Value;
 
 use crate::model::{
     decision::{Refusal, User},
-    json::Json,
+    handle::Handle,
+    json::{Json, one_line},
     kind::Kind,
     marks,
+    selector::Selector,
     validate::{InvalidPlan, check_bare_gates, read_plan},
 };
 
@@ -32,9 +37,12 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A handler, and the last part of its URL path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
-    Deployment,
-    DeploymentInGatedNamespace,
-    DeploymentStatus,
+    Workload,
+    WorkloadInGatedNamespace,
+    WorkloadStatus,
+    /// A kind that Rollgate does not gate.
+    Ungated,
+    Pod,
     ReplicaSet,
     Service,
     HttpRoute,
@@ -44,10 +52,12 @@ pub enum Hook {
 }
 
 impl Hook {
-    pub const ALL: [(Self, &'static str); 9] = [
-        (Self::Deployment, "deployment"),
-        (Self::DeploymentInGatedNamespace, "deployment-in-gated-namespace"),
-        (Self::DeploymentStatus, "deployment-status"),
+    pub const ALL: [(Self, &'static str); 11] = [
+        (Self::Workload, "workload"),
+        (Self::Ungated, "ungated"),
+        (Self::Pod, "pod"),
+        (Self::WorkloadInGatedNamespace, "workload-in-gated-namespace"),
+        (Self::WorkloadStatus, "workload-status"),
         (Self::ReplicaSet, "replicaset"),
         (Self::Service, "service"),
         (Self::HttpRoute, "httproute"),
@@ -78,6 +88,10 @@ pub enum Question {
     May { verb: &'static str, revision: Option<String> },
     /// An object of the request's namespace. The answer is null if there is none.
     Read { kind: Kind, name: String },
+    /// The list of the namespace's objects with these labels.
+    List { kind: Kind, labels: Selector },
+    /// The resourceVersion of a list of that one object, or null if it cannot be read.
+    Version { kind: Kind, name: String },
 }
 
 pub type Answers = BTreeMap<Question, Value>;
@@ -104,8 +118,10 @@ impl From<Refusal> for Halt {
 pub fn review(request: Request<'_>, answers: &Answers) -> Result<Admitted, Halt> {
     let mut case = Case { request, answers, object: request.object.clone(), warnings: Vec::new() };
     match request.hook {
-        Hook::Deployment | Hook::DeploymentInGatedNamespace => deployment::review(&mut case),
-        Hook::DeploymentStatus => deployment_status::review(&mut case),
+        Hook::Workload | Hook::WorkloadInGatedNamespace => workload::review(&mut case),
+        Hook::WorkloadStatus => workload_status::review(&mut case),
+        Hook::Ungated => warn_of_no_gate(&mut case),
+        Hook::Pod => pod::review(&mut case),
         Hook::ReplicaSet => replica_set::review(&mut case),
         Hook::Service => service::review(&mut case),
         Hook::HttpRoute => route::review(&mut case),
@@ -114,6 +130,16 @@ pub fn review(request: Request<'_>, answers: &Answers) -> Result<Admitted, Halt>
         Hook::Plan => review_plan(request),
     }?;
     Ok(Admitted { object: case.object, warnings: case.warnings })
+}
+
+fn warn_of_no_gate(case: &mut Case<'_>) -> Result<(), Halt> {
+    let kind = one_line(case.object["kind"].text(), 40);
+    let warning = format!(
+        "Rollgate gates only Deployments and DaemonSets, so the label {} does nothing on a {kind}",
+        marks::PLAN
+    );
+    case.warnings.extend(case.object.label(marks::PLAN).map(|_| warning));
+    Ok(())
 }
 
 fn review_plan(request: Request<'_>) -> Result<(), Halt> {
@@ -161,8 +187,8 @@ impl<'a> Case<'a> {
     }
 
     /// The command that shows a workload's rollout.
-    fn status_command(&self, workload: &str) -> String {
-        format!("rollgate status deploy/{workload} -n {}", self.request.namespace)
+    fn status_command(&self, workload: &Handle) -> String {
+        format!("rollgate status {} -n {}", workload.spelled(), self.request.namespace)
     }
 }
 

@@ -39,6 +39,12 @@ pub struct Settings {
     /// Hosts, *.SUFFIX and CIDRs that checks and hooks may call besides their namespace's Services, separated by commas
     #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
     egress_allow: Vec<Allowed>,
+    /// Copy ConfigMaps in these namespaces, separated by commas, or * for all, to gate them and to restore pruned ones
+    #[arg(long, env = "ROLLGATE_CONFIG_MAP_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
+    config_map_namespaces: Vec<String>,
+    /// Those of them in which Secrets that opt in are copied too
+    #[arg(long, env = "ROLLGATE_SECRET_SNAPSHOT_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
+    secret_snapshot_namespaces: Vec<String>,
     /// The HTTP API's URL as async hooks reach it, for their callbacks
     #[arg(long, env = "ROLLGATE_API_URL", value_parser = base_url)]
     api_url: Option<String>,
@@ -207,6 +213,12 @@ async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage
     let Settings { egress_allow: allowed, api_url, webhook_configuration, .. } = settings;
     let calls = tasks::Settings { allowed, own_namespace: namespace.clone(), api_url, webhook_configuration };
     let context = Arc::new(tasks::Context::new(cluster.clone(), calls));
+    let scope = worker::Scope {
+        namespaces: settings.watch_namespaces,
+        config_maps: settings.config_map_namespaces,
+        secrets: settings.secret_snapshot_namespaces,
+        own_namespace: namespace.clone(),
+    };
     let lease = Lease { cluster: cluster.clone(), namespace, name: settings.lease, identity };
     let terms = async {
         loop {
@@ -214,7 +226,7 @@ async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage
             tracing::info!("leading");
             cluster.metrics.leader.set(1);
             tokio::select! {
-                died = worker::run(cluster.clone(), fence.clone(), context.clone(), &settings.watch_namespaces) => return died.to_string(),
+                died = worker::run(cluster.clone(), fence.clone(), context.clone(), scope.clone()) => return died.to_string(),
                 () = lease.keep(&fence) => tracing::warn!("lost the Lease, and stopped acting"),
             }
             cluster.metrics.leader.set(0);

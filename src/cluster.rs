@@ -8,7 +8,11 @@ pub mod watch;
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
-use kube::{Client, Config, api::ListParams, core::Request};
+use kube::{
+    Client, Config,
+    api::{ListParams, VersionMatch},
+    core::Request,
+};
 use serde_json::Value;
 
 use self::metrics::Metrics;
@@ -120,8 +124,10 @@ impl Cluster {
 
     /// The list object, with its `items` and `metadata`. An empty namespace means all of them.
     pub async fn list(&self, kind: Kind, namespace: &str, params: &ListParams) -> Result<Value> {
-        let request = Request::new(collection(kind, namespace)?).list(params).map_err(kube::Error::BuildRequest)?;
-        self.send(request).await
+        let collection = Request::new(collection(kind, namespace)?);
+        // Nodes are large, and only their labels matter.
+        let request = if kind == Kind::Node { collection.list_metadata(params) } else { collection.list(params) };
+        self.send(request.map_err(kube::Error::BuildRequest)?).await
     }
 
     /// A kind of route whose CRD is not installed has no objects.
@@ -132,7 +138,14 @@ impl Cluster {
             return Ok(serde_json::json!({"items": found.as_slice()}));
         }
         let (labels, fields) = selectors(query);
-        match self.list(query.kind, namespace, &ListParams::default().labels(&labels).fields(&fields)).await {
+        let mut params = ListParams::default().labels(&labels).fields(&fields);
+        if let Some(version) = &query.at {
+            params = params.at(version).matching(VersionMatch::Exact);
+        }
+        match self.list(query.kind, namespace, &params).await {
+            Err(error) if query.at.is_some() && error.code().is_some_and(|code| code < 429 || code == 504) => {
+                Ok(Value::Null)
+            }
             Err(error) if error.code() == Some(404) && query.kind == Kind::HttpRoute => Ok(Value::Null),
             other => other,
         }

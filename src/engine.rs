@@ -9,16 +9,21 @@ mod between;
 mod callbacks;
 mod check_work;
 mod checks;
+mod config;
 mod ending;
 mod gates;
 mod hooks;
+mod in_place;
 mod interrupts;
+mod node_choice;
+mod nodes;
 mod observed;
 pub mod plan_status;
 mod promote;
 mod query;
 mod replan;
 mod report;
+mod rescue;
 mod run;
 mod settle;
 mod steps;
@@ -34,7 +39,10 @@ pub use query::Query;
 pub use task::{Baseline, JobRun, Measurement, Probing, Reading, Task, Work};
 pub use write::{Change, Write};
 
-use crate::model::{hold::Hold, kind::Kind, marks, names, selector::Selector};
+use crate::{
+    model::{hold::Hold, kind::Kind, marks, selector::Selector},
+    workloads::workload::Workload,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -57,6 +65,7 @@ pub struct Event {
 }
 
 pub fn decide(seen: &Observed, now: Timestamp) -> Next {
+    let seen = &*seen.with_pod_sets(now);
     let mut pass = Pass { seen, now, until: None, watch: Vec::new(), tasks: Vec::new(), events: Vec::new() };
     match pass.walk() {
         Err(Stop::Read(queries)) => Next::Read(queries),
@@ -87,37 +96,45 @@ impl Pass<'_> {
     fn walk(&mut self) -> Flow {
         self.read_basics()?;
         self.report_notice()?;
-        match self.seen.active_revision() {
+        let flow = match self.seen.active_revision() {
             Some(revision) => run::advance(self, revision),
             None => between::advance(self),
-        }
+        };
+        if matches!(flow, Ok(()) | Err(Stop::Wait)) { config::sync(self) } else { flow }
     }
 
     fn read_basics(&self) -> Flow {
         let seen = self.seen;
-        let id = names::workload_id(&seen.name);
+        let id = seen.handle.id();
         let ours = |kind| Query::labelled(kind, Selector::label(marks::WORKLOAD, &id));
         self.need([
-            Query::named(Kind::Deployment, &seen.name),
+            Query::named(seen.handle.kind, &seen.handle.name),
             ours(Kind::Revision),
             ours(Kind::ReplicaSet),
             ours(Kind::Service),
             Query::labelled(Kind::HttpRoute, Selector::label(&format!("{}{id}", marks::SPLIT), "true")),
         ])?;
-        let involved = seen.deployment.as_ref().filter(|it| it.hold.is_some() || seen.active_revision().is_some());
-        let Some(deployment) = involved else { return Ok(()) };
-        self.need([
-            Query::labelled(Kind::ReplicaSet, deployment.selector.clone()),
-            Query::named(Kind::Namespace, &seen.namespace),
-        ])
+        let involved = seen.workload.as_ref().filter(|it| it.hold.is_some() || seen.active_revision().is_some());
+        involved.map_or(Ok(()), |workload| self.read_history(workload))
+    }
+
+    /// Reads the objects that keep the workload's templates, and its Namespace.
+    fn read_history(&self, workload: &Workload) -> Flow {
+        let kinds = if workload.handle.is_daemon_set() {
+            &[Kind::ControllerRevision, Kind::Pod][..]
+        } else {
+            &[Kind::ReplicaSet]
+        };
+        let own = kinds.iter().map(|kind| Query::labelled(*kind, workload.selector.clone()));
+        self.need(own.chain([Query::named(Kind::Namespace, &self.seen.namespace)]))
     }
 
     fn report_notice(&mut self) -> Flow {
-        let Some((deployment, hold)) = self.seen.held() else { return Ok(()) };
+        let Some((workload, hold)) = self.seen.held() else { return Ok(()) };
         let Some(notice) = &hold.notice else { return Ok(()) };
         let message = format!("{} used the verb bypass: {}", notice.by, notice.reason);
         self.events.push(Event { warning: true, reason: "BypassUsed".into(), message, calls: Vec::new() });
-        write::hold(deployment, Some(&Hold { notice: None, ..hold.clone() }))
+        write::hold(workload, Some(&Hold { notice: None, ..hold.clone() }))
     }
 
     fn need(&self, queries: impl IntoIterator<Item = Query>) -> Flow {

@@ -7,6 +7,7 @@ pub mod callback;
 pub mod compare;
 pub mod crds;
 pub mod decision;
+pub mod handle;
 pub mod hash;
 pub mod hey;
 pub mod hold;

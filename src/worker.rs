@@ -1,6 +1,7 @@
 //! The leader's work: one task for each workload that has a hold, woken by watches and deadlines.
 
 pub mod drive;
+mod idle;
 mod plans;
 mod queue;
 mod wakeups;
@@ -25,7 +26,38 @@ const CONCURRENCY: usize = 8;
 #[error("a worker task died: {0}")]
 pub struct Died(String);
 
+/// Where the worker acts.
+#[derive(Clone)]
+pub struct Scope {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    /// Where it may copy ConfigMaps. `*` is everywhere.
+    pub config_maps: Vec<String>,
+    /// Where it may also copy Secrets.
+    pub secrets: Vec<String>,
+    pub own_namespace: String,
+}
+
+impl Scope {
+    fn copyable(&self, namespace: &str) -> Vec<Kind> {
+        let has =
+            |list: &[String]| namespace != self.own_namespace && list.iter().any(|it| it == "*" || it == namespace);
+        let kinds = [(Kind::ConfigMap, &self.config_maps), (Kind::Secret, &self.secrets)];
+        kinds.into_iter().take_while(|(_, list)| has(list)).map(|(kind, _)| kind).collect()
+    }
+
+    /// The namespaces in which idle workloads are watched. An empty one stands for all.
+    fn with_config(&self) -> Vec<String> {
+        match &self.namespaces[..] {
+            [] if self.config_maps.iter().any(|it| it == "*") => vec![String::new()],
+            [] => self.config_maps.clone(),
+            served => served.iter().filter(|it| !self.copyable(it).is_empty()).cloned().collect(),
+        }
+    }
+}
+
 struct Shared {
+    scope: Scope,
     cluster: Cluster,
     fence: Fence,
     tasks: Arc<Context>,
@@ -33,10 +65,12 @@ struct Shared {
     queue: Queue,
 }
 
-/// Acts until it is dropped. `namespaces` is empty for all of them.
-pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, namespaces: &[String]) -> Died {
-    let mut wakeups = pin!(wakeups::all(&cluster, namespaces));
+/// Acts until it is dropped.
+pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: Scope) -> Died {
+    let (held, idle) = (wakeups::all(&cluster, &scope.namespaces), idle::wakeups(&cluster, &scope.with_config()));
+    let mut wakeups = pin!(futures::stream::select(held, idle));
     let shared = Arc::new(Shared {
+        scope,
         cluster,
         fence,
         tasks: context,
@@ -59,7 +93,7 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, namespac
 
 async fn attend(shared: Arc<Shared>, key: Key, inbox: Arc<Inbox>) {
     match key.kind {
-        Kind::Deployment => workload::attend(&shared, &key, &inbox).await,
+        Kind::Deployment | Kind::DaemonSet => workload::attend(&shared, &key, &inbox).await,
         _ => plans::attend(&shared, &key, &inbox).await,
     }
 }

@@ -21,6 +21,19 @@ secrets:
   # Where checks and hooks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.
   namespaces: []
 
+configMaps:
+  # Where Rollgate may copy ConfigMaps, for gateConfig and to restore those that are pruned during a hold. "*" means everywhere.
+  namespaces: []
+
+secretSnapshots:
+  # Those of them in which gateConfig also covers Secrets that opt in.
+  namespaces: []
+
+failClosed:
+  # While Rollgate is down, refuse here every DaemonSet's pods and those with gated configuration, rather than let them run
+  # what is not approved. "*" means everywhere but kube-system.
+  namespaces: []
+
 jobs:
   # Where checks may run Jobs. "*" means everywhere.
   namespaces: []

@@ -2,16 +2,20 @@
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.request import urlopen
 
 SCRIPT = Path(__file__).with_name("load.js")
 LARGEST_BODY = 64 * 1024
 LONGEST_RUN_SECONDS = 3600
+# A run that passed, and one that broke a threshold. The script has given the verdict on both.
+REPORTED_EXITS = (0, 99)
 TURNS = threading.Semaphore(4)
 
 
@@ -22,7 +26,11 @@ def run(settings: dict[str, str], authorities: str) -> None:
             trusted.flush()
             environment = os.environ | settings | {"SSL_CERT_FILE": trusted.name}
             command = ["k6", "run", "--quiet", "--no-usage-report", "--address=", str(SCRIPT)]
-            subprocess.run(command, env=environment, timeout=LONGEST_RUN_SECONDS, check=False)
+            code = subprocess.run(command, env=environment, timeout=LONGEST_RUN_SECONDS, check=False).returncode
+        if code not in REPORTED_EXITS:
+            verdict = json.dumps({"result": "fail", "message": f"k6 ended with code {code}; see the launcher's log"})
+            trust = ssl.create_default_context(cadata=authorities)
+            urlopen(settings["CALLBACK_URL"], verdict.encode(), timeout=10, context=trust).close()
     finally:
         TURNS.release()
 

@@ -27,7 +27,7 @@ pub(super) fn find(case: &Case<'_>, gated: bool) -> Result<Option<Used>, Halt> {
         }
         (Some(reason), _) => (format!("setting {BYPASS}"), reason.to_owned(), true),
         (None, Some(deed)) => {
-            let ungates = request.hook == Hook::Deployment && request.object.label(PLAN).is_none();
+            let ungates = request.hook == Hook::Workload && request.object.label(PLAN).is_none();
             (deed.clone(), deed, ungates)
         }
         (None, None) => return Ok(None),
@@ -44,7 +44,7 @@ pub(super) fn record(case: &Case<'_>, reason: &str) -> Exemption {
 fn plan_change(case: &Case<'_>) -> Result<Option<String>, Halt> {
     let request = case.request;
     let (old, new) = (request.old.label(PLAN), request.object.label(PLAN));
-    if old == new || request.hook == Hook::Deployment {
+    if old == new || request.hook == Hook::Workload {
         return Ok(label_change(old, new));
     }
     let namespace = case.answer(Question::Read { kind: Kind::Namespace, name: request.namespace.to_owned() })?;

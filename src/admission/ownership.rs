@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::model::{
     json::{Json, to_text},
-    marks::{MANAGER, OWNERS, RELEASE_MANAGER, is_mark},
+    marks::{MANAGER, RELEASE_MANAGER, is_mark},
 };
 
 fn entries(object: &Value) -> &[Value] {
@@ -20,11 +20,19 @@ fn store(object: &mut Value, entries: Vec<Value>) {
     }
 }
 
+/// The path in `managedFields` of a field of the spec, such as `updateStrategy.type`.
+fn keys(field: &str) -> Vec<String> {
+    ["spec"].into_iter().chain(field.split('.')).map(|key| format!("f:{key}")).collect()
+}
+
+fn owns(fields: &Value, keys: &[String]) -> bool {
+    keys.iter().try_fold(fields, |place, key| place.get(key)).is_some()
+}
+
 /// Whether some manager owns a field of the spec, and not the label as well.
-pub(super) fn has_owner_without_label(object: &Value, spec_field: &str, label: &str) -> bool {
+pub(super) fn has_owner_without_label(object: &Value, field: &str, label: &str) -> bool {
     entries(object).iter().map(|entry| &entry["fieldsV1"]).any(|fields| {
-        fields["f:spec"].get(format!("f:{spec_field}")).is_some()
-            && fields["f:metadata"]["f:labels"].get(format!("f:{label}")).is_none()
+        owns(fields, &keys(field)) && fields["f:metadata"]["f:labels"].get(format!("f:{label}")).is_none()
     })
 }
 
@@ -45,16 +53,16 @@ pub(super) fn disown_marks(object: &mut Value) {
 /// Moves the owners of an atomic field of the spec into a mark while it is `rewritten`, and back afterwards.
 ///
 /// `changed` says that the caller gave the field a new value, which takes it from its earlier owners.
-pub(super) fn update(case: &mut Case<'_>, spec_field: &str, rewritten: bool, changed: bool) {
-    let stored: Option<Vec<Value>> = case.request.old.mark(OWNERS);
-    case.object.set_annotation(OWNERS, None);
+pub(super) fn update(case: &mut Case<'_>, field: &str, mark: &str, rewritten: bool, changed: bool) {
+    let stored: Option<Vec<Value>> = case.request.old.mark(mark);
+    case.object.set_annotation(mark, None);
     if !rewritten && stored.is_none() {
         return;
     }
-    let key = format!("f:{spec_field}");
+    let key = keys(field);
     let claims = take_claims(&mut case.object, &key);
     // On reinvocation, the first pass has moved the claims into the incoming mark.
-    let saved = case.request.object.mark(OWNERS).filter(|_| claims.is_empty());
+    let saved = case.request.object.mark(mark).filter(|_| claims.is_empty());
     let owners = match saved.or(stored.filter(|_| !changed)) {
         None => claims,
         Some(mut owners) => {
@@ -66,7 +74,7 @@ pub(super) fn update(case: &mut Case<'_>, spec_field: &str, rewritten: bool, cha
         }
     };
     if rewritten {
-        case.object.set_annotation(OWNERS, Some(&to_text(&owners)));
+        case.object.set_annotation(mark, Some(&to_text(&owners)));
     } else {
         give_back(&mut case.object, &key, owners);
     }
@@ -76,24 +84,30 @@ fn identity(entry: &Value) -> Value {
     json!({"manager": entry["manager"], "operation": entry["operation"], "apiVersion": entry["apiVersion"]})
 }
 
-fn take_claims(object: &mut Value, key: &str) -> Vec<Value> {
+fn take_claims(object: &mut Value, keys: &[String]) -> Vec<Value> {
     let (mut kept, mut claims) = (entries(object).to_vec(), Vec::new());
-    for entry in kept.iter_mut().filter(|entry| entry["fieldsV1"]["f:spec"].get(key).is_some()) {
+    for entry in kept.iter_mut().filter(|entry| owns(&entry["fieldsV1"], keys)) {
         claims.push(identity(entry));
-        entry.discard(&["fieldsV1", "f:spec", key]);
-        if entry["fieldsV1"]["f:spec"] == json!({}) {
-            entry.discard(&["fieldsV1", "f:spec"]);
-        }
+        remove(&mut entry["fieldsV1"], keys);
     }
     kept.retain(|entry| entry["fieldsV1"] != json!({}));
     store(object, kept);
     claims
 }
 
-fn give_back(object: &mut Value, key: &str, owners: Vec<Value>) {
+/// An empty map would claim its parent, so those go too.
+fn remove(fields: &mut Value, keys: &[String]) {
+    let Some((key, rest)) = keys.split_first() else { return };
+    remove(&mut fields[key], rest);
+    if rest.is_empty() || fields[key] == json!({}) {
+        fields.discard(&[key]);
+    }
+}
+
+fn give_back(object: &mut Value, keys: &[String], owners: Vec<Value>) {
     let mut all = entries(object).to_vec();
     for mut owner in owners {
-        let path = ["fieldsV1", "f:spec", key];
+        let path: Vec<&str> = ["fieldsV1"].into_iter().chain(keys.iter().map(String::as_str)).collect();
         match all.iter_mut().find(|entry| identity(entry) == owner && entry["subresource"].is_null()) {
             Some(entry) => entry.put(&path, json!({})),
             None => {

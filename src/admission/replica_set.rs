@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::{Case, Halt};
 use crate::model::{
     decision::Refusal,
+    handle::Handle,
     hash::template_hash,
     hold::Hold,
     json::{Json, to_text},
     marks::{HOLD, MANAGED, SIZE, Size, WORKLOAD},
-    names,
 };
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
@@ -26,7 +26,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         let asked = if size.or_more { case.object["spec"]["replicas"].count() } else { 0 };
         case.object.put(&["spec", "replicas"], size.replicas.max(asked));
         case.object.set_label(MANAGED, Some("true"));
-        case.object.set_label(WORKLOAD, Some(&names::workload_id(&size.workload)));
+        case.object.set_label(WORKLOAD, Some(&Handle::from(size.workload.as_str()).id()));
         case.object.set_annotation(SIZE, Some(&to_text(&size)));
     }
     Ok(())

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::{Case, Halt, Question};
 use crate::model::{
     decision::{Decision, Refusal},
+    handle::Handle,
     json::{Json, to_value},
-    kind::Kind,
     revision::Revision,
 };
 
@@ -52,8 +52,8 @@ fn sign(case: &Case<'_>, wish: &Value) -> Result<Option<Decision>, Halt> {
     case.require(wish.action.verb(), Some(case.name()), &wish.action.to_string())?;
     let signed = wish.sign(&revision, request.user, request.now)?;
     if signed.is_some() && wish.action.needs_current_template() {
-        let name = revision.spec.workload.name.clone();
-        revision.check_current(case.answer(Question::Read { kind: Kind::Deployment, name })?)?;
+        let Handle { kind, name } = revision.spec.workload.handle();
+        revision.check_current(case.answer(Question::Read { kind, name })?)?;
     }
     Ok(signed)
 }

@@ -25,7 +25,7 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let stored: Option<Original> = request.old.mark(ORIGINAL);
     let changed = stored.as_ref().map_or(stored_rules, |original| &original.rules) != rules;
     let rendered = render(&rules, &splits, namespace);
-    ownership::update(case, "rules", rendered != rules, changed);
+    ownership::update(case, "rules", marks::OWNERS, rendered != rules, changed);
     let generation = match stored {
         Some(original) if splits == marks::splits(request.old) => original.generation,
         _ => request.old["metadata"]["generation"].count().saturating_add((rendered != stored_rules).into()),

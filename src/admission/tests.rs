@@ -47,7 +47,7 @@ fn web(image: &str) -> Value {
 }
 
 fn held() -> Value {
-    admit(Hook::Deployment, "dev", &web("1"), &web("2")).unwrap()
+    admit(Hook::Workload, "dev", &web("1"), &web("2")).unwrap()
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_hold_pauses_and_its_end_leaves_no_trace() {
     assert_eq!((&held["spec"]["paused"], &held["spec"]["revisionHistoryLimit"]), (&json!(true), &json!(2)));
     assert_eq!(Hold::read(&held).unwrap().requested_by, "dev");
     let ended = with(&held, json!({"metadata": {"annotations": null, "labels": {HELD: null}}}));
-    assert_eq!(admit(Hook::Deployment, "rollgate", &held, &ended).unwrap(), web("2"));
+    assert_eq!(admit(Hook::Workload, "rollgate", &held, &ended).unwrap(), web("2"));
 }
 
 #[test]
@@ -69,23 +69,23 @@ fn no_edit_by_a_user_loosens_a_hold() {
         with(&held, json!({"metadata": {"annotations": null}})),
         with(&web("2"), json!({"metadata": {"annotations": {HOLD: forged}, "labels": {HELD: "released"}}})),
     ] {
-        assert_eq!(admit(Hook::Deployment, "dev", &held, &attempt).unwrap(), held);
+        assert_eq!(admit(Hook::Workload, "dev", &held, &attempt).unwrap(), held);
     }
 }
 
 #[test]
 fn a_dump_or_a_stale_copy_loses_the_marks_and_their_effects() {
     for old in [Value::Null, web("2")] {
-        assert_eq!(admit(Hook::Deployment, "dev", &old, &held()).unwrap(), web("2"));
+        assert_eq!(admit(Hook::Workload, "dev", &old, &held()).unwrap(), web("2"));
     }
 }
 
 #[test]
 fn the_owners_pause_outlives_the_hold() {
     let paused = |image| with(&web(image), json!({"spec": {"paused": true}}));
-    let held = admit(Hook::Deployment, "dev", &paused("1"), &paused("2")).unwrap();
+    let held = admit(Hook::Workload, "dev", &paused("1"), &paused("2")).unwrap();
     assert!(Hold::read(&held).unwrap().owner_paused);
-    let resumed = admit(Hook::Deployment, "dev", &held, &with(&held, json!({"spec": {"paused": null}}))).unwrap();
+    let resumed = admit(Hook::Workload, "dev", &held, &with(&held, json!({"spec": {"paused": null}}))).unwrap();
     assert!(!Hold::read(&resumed).unwrap().owner_paused && resumed["spec"]["paused"] == true);
 }
 
@@ -94,10 +94,10 @@ fn every_way_past_the_gate_needs_the_verb() {
     let labelled = |plan: Value| json!({"metadata": {"labels": {PLAN: plan}}});
     let bare = with(&web("1"), labelled(Value::Null));
     for (hook, old, change) in [
-        (Hook::Deployment, held(), labelled(Value::Null)),
-        (Hook::Deployment, web("1"), labelled(json!("lax"))),
-        (Hook::Deployment, held(), json!({"metadata": {"annotations": {BYPASS: "fire"}}})),
-        (Hook::DeploymentInGatedNamespace, bare.clone(), labelled(json!("lax"))),
+        (Hook::Workload, held(), labelled(Value::Null)),
+        (Hook::Workload, web("1"), labelled(json!("lax"))),
+        (Hook::Workload, held(), json!({"metadata": {"annotations": {BYPASS: "fire"}}})),
+        (Hook::WorkloadInGatedNamespace, bare.clone(), labelled(json!("lax"))),
     ] {
         let new = with(&old, change);
         assert!(matches!(admit(hook, "dev", &old, &new), Err(Refusal::Forbidden(_))));
@@ -105,7 +105,7 @@ fn every_way_past_the_gate_needs_the_verb() {
         assert_eq!(hold.bypass.or(hold.notice).unwrap().by, "admin");
     }
     let same_plan = with(&bare, labelled(json!("strict")));
-    assert_eq!(admit(Hook::DeploymentInGatedNamespace, "dev", &bare, &same_plan).unwrap(), same_plan);
+    assert_eq!(admit(Hook::WorkloadInGatedNamespace, "dev", &bare, &same_plan).unwrap(), same_plan);
 }
 
 #[test]

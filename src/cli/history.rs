@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{json::one_line, status::Phase},
-    workloads::deployment::images,
+    workloads::workload::images,
 };
 
 pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {

@@ -13,7 +13,7 @@ use super::{Session, TimedOut, say, target::Target, undo};
 use crate::{
     cluster::Place,
     engine::Query,
-    model::{json::Json, kind::Kind, marks, revision::UNFINISHED, span::Span},
+    model::{handle::Handle, json::Json, kind::Kind, marks, revision::UNFINISHED, span::Span},
     worker::drive::{Driver, Halt, Writer, replace_offline},
 };
 
@@ -80,7 +80,7 @@ pub async fn run(session: &Session, mut arguments: Arguments, names_namespace: b
             workloads.len()
         );
     }
-    let release = async |(namespace, name): (String, String)| {
+    let release = async |(namespace, name): (String, Handle)| {
         let (session, target) = (Session { cluster: session.cluster.clone(), namespace }, Target(name));
         let result = tokio::time::timeout(arguments.timeout.duration(), release(&session, &target)).await;
         let result = result.unwrap_or_else(|_| {
@@ -104,11 +104,11 @@ pub async fn run(session: &Session, mut arguments: Arguments, names_namespace: b
 }
 
 /// The namespace and name of every workload that has a hold, an intent or a running revision.
-async fn marked(session: &Session, namespace: &str) -> Result<BTreeSet<(String, String)>> {
+async fn marked(session: &Session, namespace: &str) -> Result<BTreeSet<(String, Handle)>> {
     let mut found = BTreeSet::new();
-    for kind in [Kind::Deployment, Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute] {
+    for kind in [Kind::Deployment, Kind::DaemonSet, Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute] {
         let params = match kind {
-            Kind::Deployment => ListParams::default().labels(marks::HELD),
+            Kind::Deployment | Kind::DaemonSet => ListParams::default().labels(marks::HELD),
             Kind::Revision => ListParams::default().fields(UNFINISHED),
             _ => ListParams::default().labels(marks::MANAGED),
         };
@@ -117,8 +117,8 @@ async fn marked(session: &Session, namespace: &str) -> Result<BTreeSet<(String, 
             list => list?,
         };
         for object in list["items"].items() {
-            let names = if kind == Kind::Deployment {
-                vec![object["metadata"]["name"].text().to_owned()]
+            let names = if Handle::KINDS.contains(&kind) {
+                vec![Handle::new(kind, object["metadata"]["name"].text())]
             } else {
                 marks::workloads(object)
             };
@@ -137,7 +137,7 @@ async fn release(session: &Session, target: &Target) -> Result<()> {
             say(format!("{}: the server does not answer, so this command does the work", target.spelled(session)));
         }
         if revert(session, target, is_served).await? && !is_served {
-            match Driver::new(&offline, Writer::Offline, &session.namespace, &target.0).drive().await {
+            match Driver::new(&offline, Writer::Offline, &session.namespace, target.0.clone()).drive().await {
                 Ok(rest) => rest.refusal.map_or(Ok(()), |refusal| Err(needs_bypass(refusal)))?,
                 Err(Halt::Stale) => {}
                 Err(halt) => return Err(needs_bypass(halt)),
@@ -145,20 +145,19 @@ async fn release(session: &Session, target: &Target) -> Result<()> {
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }
-    if was_offline { remove_copied_holds(session, target).await } else { Ok(()) }
+    if was_offline && !target.0.is_daemon_set() { remove_copied_holds(session, target).await } else { Ok(()) }
 }
 
 /// With no webhook to stop it, the Deployment controller copies the hold to a ReplicaSet until it has seen the hold end.
 async fn remove_copied_holds(session: &Session, target: &Target) -> Result<()> {
-    let deployment = loop {
+    let workload = loop {
         match target.find(session).await? {
             None => return Ok(()),
-            Some(snapshot) if snapshot.deployment.observed => break snapshot.deployment,
+            Some(snapshot) if snapshot.workload.observed => break snapshot.workload,
             Some(_) => tokio::time::sleep(LOOK_EVERY).await,
         }
     };
-    let sets =
-        session.cluster.query(&session.namespace, &Query::labelled(Kind::ReplicaSet, deployment.selector)).await?;
+    let sets = session.cluster.query(&session.namespace, &Query::labelled(Kind::ReplicaSet, workload.selector)).await?;
     for set in sets["items"].items().iter().filter(|set| set.annotation(marks::HOLD).is_some()) {
         let place = Place::new(Kind::ReplicaSet, &session.namespace, set["metadata"]["name"].text());
         session.cluster.merge(place, &json!({"metadata": {"annotations": {marks::HOLD: null}}})).await?;
@@ -175,7 +174,7 @@ async fn server_answers(session: &Session, target: &Target) -> Result<bool> {
     let probe = json!({"metadata": {"annotations": {marks::OWNERS: "probe"}, "labels": {marks::MANAGED: "true", marks::HELD: "waiting"}}});
     let services = Query::labelled(Kind::Service, crate::model::selector::Selector::label(marks::MANAGED, "true"));
     let result =
-        match session.cluster.try_merge(Place::new(Kind::Deployment, &session.namespace, &target.0), &probe).await {
+        match session.cluster.try_merge(Place::new(target.0.kind, &session.namespace, &target.0.name), &probe).await {
             Err(error) if error.code() == Some(404) => {
                 let listed = session.cluster.query(&session.namespace, &services).await?;
                 let Some(service) = listed["items"].items().first() else { return Ok(false) };
@@ -194,7 +193,7 @@ async fn server_answers(session: &Session, target: &Target) -> Result<bool> {
 /// Stores the stable template. Returns whether it was there already.
 async fn revert(session: &Session, target: &Target, is_served: bool) -> Result<bool> {
     let Some(snapshot) = target.find(session).await? else { return Ok(true) };
-    if snapshot.deployment.hold.as_ref().is_none_or(|hold| hold.stable == snapshot.deployment.hash) {
+    if snapshot.workload.hold.as_ref().is_none_or(|hold| hold.stable == snapshot.workload.hash) {
         return Ok(true);
     }
     let template = undo::stable_template(session, &snapshot).await?;
@@ -202,8 +201,9 @@ async fn revert(session: &Session, target: &Target, is_served: bool) -> Result<b
         return undo::store_template(session, &snapshot, &template).await.map(|()| false);
     }
     let mut object = snapshot.object.clone();
-    object.put(&["spec", "template"], template);
-    let place = Place::new(Kind::Deployment, &session.namespace, &target.0);
+    object.put(&["kind"], target.0.kind.name());
+    object.put(&["spec", "template"], undo::exactly(template));
+    let place = Place::new(target.0.kind, &session.namespace, &target.0.name);
     match replace_offline(
         &session.cluster.with_manager(marks::RELEASE_MANAGER),
         place,

@@ -15,7 +15,7 @@ use crate::{
         revision::Revision,
         status::{Phase, Side},
     },
-    workloads::deployment::images,
+    workloads::workload::images,
 };
 
 const MOST_CHANGES: usize = 20;
@@ -40,7 +40,7 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
     let snapshot = target.read(session).await?;
     if output == Output::Json {
         let revision = snapshot.revisions.last().map(|(_, object)| object);
-        say(format!("{:#}", json!({"hold": snapshot.deployment.hold, "revision": revision})));
+        say(format!("{:#}", json!({"hold": snapshot.workload.hold, "revision": revision})));
         return Ok(());
     }
     say(row("Workload", format!("{target} in {}: {}", session.namespace, standing(&snapshot))));
@@ -54,7 +54,7 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
         ));
     }
     let target = target.spelled(session);
-    let is_rejected = snapshot.deployment.hold.as_ref().is_some_and(|hold| hold.rejected.is_some());
+    let is_rejected = snapshot.workload.hold.as_ref().is_some_and(|hold| hold.rejected.is_some());
     let next = match revision.status.phase {
         Phase::Failed if is_rejected => format!("apply a fix, or: rollgate retry {target}, or: rollgate undo {target}"),
         phase if phase.is_final() => return Ok(()),
@@ -73,8 +73,8 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
 }
 
 fn standing(snapshot: &Snapshot) -> String {
-    let deployment = &snapshot.deployment;
-    match (&deployment.hold, deployment.meta.label(marks::PLAN)) {
+    let workload = &snapshot.workload;
+    match (&workload.hold, workload.meta.label(marks::PLAN)) {
         (Some(hold), _) if snapshot.awaits_revision() => {
             format!("a change by {} is held, and has no revision yet", hold.requested_by)
         }
@@ -119,6 +119,7 @@ pub fn summary(revision: &Revision) -> String {
         let pods = |side: &Side| format!("{} of {} available", side.available_replicas, side.replicas);
         rows.push(row("Canary", format!("{}% of traffic, {}", status.weight, pods(&status.canary))));
         rows.push(row("Stable", pods(&status.stable)));
+        rows.extend(status.nodes.as_ref().map(|chosen| row("Nodes", chosen.names.join(", "))));
         let others = status
             .traffic
             .as_ref()

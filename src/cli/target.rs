@@ -9,40 +9,40 @@ use super::Session;
 use crate::{
     cluster::{self, version_of},
     engine::Query,
-    model::{json::Json, kind::Kind, marks, names, revision::Revision, selector::Selector},
-    workloads::deployment::Deployment,
+    model::{handle::Handle, json::Json, kind::Kind, marks, names, revision::Revision, selector::Selector},
+    workloads::workload::Workload,
 };
 
 /// How long a command waits for the revision of a change that was applied just now.
 const NEW_REVISION: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
-pub struct Target(pub String);
+pub struct Target(pub Handle);
 
 impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').unwrap_or(("deploy", text));
-        let is_deployment =
-            ["deploy", "deployment", "deployments"].contains(&kind.to_lowercase().trim_end_matches(".apps"));
-        if is_deployment && names::is_object_name(name) {
-            Ok(Self(name.to_owned()))
-        } else {
-            Err("name a Deployment, as in deploy/web".into())
-        }
+        let kind = match kind.to_lowercase().trim_end_matches(".apps") {
+            "deploy" | "deployment" | "deployments" => Some(Kind::Deployment),
+            "ds" | "daemonset" | "daemonsets" => Some(Kind::DaemonSet),
+            _ => None,
+        };
+        let handle = kind.filter(|_| names::is_object_name(name)).map(|kind| Self(Handle::new(kind, name)));
+        handle.ok_or_else(|| "name a Deployment or a DaemonSet, as in deploy/web or ds/agent".into())
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "deploy/{}", self.0)
+        out.write_str(&self.0.spelled())
     }
 }
 
 pub struct Snapshot {
     pub object: Value,
-    pub deployment: Deployment,
+    pub workload: Workload,
     /// Oldest first, each with the object that it was read from.
     pub revisions: Vec<(Revision, Value)>,
     read_at: [(Query, String); 2],
@@ -55,9 +55,9 @@ impl Target {
     }
 
     pub async fn find(&self, session: &Session) -> Result<Option<Snapshot>> {
-        let workload = Query::named(Kind::Deployment, &self.0);
-        let history = Query::labelled(Kind::Revision, Selector::label(marks::WORKLOAD, &names::workload_id(&self.0)));
-        let found = session.cluster.query(&session.namespace, &workload).await?;
+        let named = Query::named(self.0.kind, &self.0.name);
+        let history = Query::labelled(Kind::Revision, Selector::label(marks::WORKLOAD, &self.0.id()));
+        let found = session.cluster.query(&session.namespace, &named).await?;
         let listed = match session.cluster.query(&session.namespace, &history).await {
             Err(error) if error.code() == Some(404) => {
                 bail!("this cluster has no RolloutRevision resource; install Rollgate's chart")
@@ -65,7 +65,7 @@ impl Target {
             listed => listed?,
         };
         let Some(object) = found["items"].items().first().cloned() else { return Ok(None) };
-        let deployment = Deployment::read(&object);
+        let workload = Workload::read(self.0.kind, &object);
         let read = |object: &Value| Revision::read(object).map(|revision| (revision, object.clone()));
         let mut revisions = listed["items"]
             .items()
@@ -73,10 +73,10 @@ impl Target {
             .map(read)
             .collect::<Result<Vec<_>, _>>()
             .context("cannot read a revision")?;
-        revisions.retain(|(revision, _)| revision.spec.workload.uid == deployment.meta.uid);
+        revisions.retain(|(revision, _)| revision.spec.workload.uid == workload.meta.uid);
         revisions.sort_by_key(|(revision, _)| revision.spec.number);
-        let read_at = [(workload, version_of(&found).to_owned()), (history, version_of(&listed).to_owned())];
-        Ok(Some(Snapshot { object, deployment, revisions, read_at }))
+        let read_at = [(named, version_of(&found).to_owned()), (history, version_of(&listed).to_owned())];
+        Ok(Some(Snapshot { object, workload, revisions, read_at }))
     }
 
     pub async fn read(&self, session: &Session) -> Result<Snapshot> {
@@ -111,7 +111,7 @@ impl Snapshot {
 
     /// A change is held, and no revision with a status describes it yet.
     pub fn awaits_revision(&self) -> bool {
-        let Some(hold) = self.deployment.hold.as_ref().filter(|hold| hold.stable != self.deployment.hash) else {
+        let Some(hold) = self.workload.hold.as_ref().filter(|hold| hold.stable != self.workload.hash) else {
             return false;
         };
         self.latest().is_none_or(|latest| match &hold.rejected {
@@ -119,7 +119,7 @@ impl Snapshot {
             None => {
                 !latest.status.is_written()
                     || latest.is_finished()
-                    || (latest.spec.hash != self.deployment.hash && !latest.status.holds("Paused"))
+                    || (latest.spec.hash != self.workload.hash && !latest.status.holds("Paused"))
             }
         })
     }

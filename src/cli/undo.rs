@@ -16,8 +16,9 @@ use crate::{
         hash::{bare_template, template_hash},
         json::Json,
         kind::Kind,
+        marks::CONFIG,
     },
-    workloads::deployment::images,
+    workloads::{config, version::Version, workload::images},
 };
 
 #[derive(clap::Args)]
@@ -31,13 +32,13 @@ pub struct Arguments {
 
 pub async fn run(session: &Session, Arguments { target, to_revision }: Arguments) -> Result<()> {
     let snapshot = target.read(session).await?;
-    let template = match (to_revision, &snapshot.deployment.hold) {
+    let template = match (to_revision, &snapshot.workload.hold) {
         (Some(number), _) => snapshot.numbered(number)?.spec.template.clone(),
         (None, Some(_)) => stable_template(session, &snapshot).await?,
         (None, None) => previous_template(&snapshot)
             .with_context(|| format!("{target} has no promoted revision to undo; see `rollgate history`"))?,
     };
-    if template_hash(&template) == snapshot.deployment.hash {
+    if template_hash(&template) == snapshot.workload.hash {
         say(format!("{target} already has that template"));
         return Ok(());
     }
@@ -47,6 +48,13 @@ pub async fn run(session: &Session, Arguments { target, to_revision }: Arguments
         images(&template),
         target.spelled(session)
     ));
+    let edited = config::edited(&template, &snapshot.workload.template);
+    if !edited.is_empty() {
+        say(format!(
+            "Its pods get the earlier {}. Correct that too, since the next change takes it up again.",
+            edited.join(", ")
+        ));
+    }
     Ok(())
 }
 
@@ -56,24 +64,36 @@ fn previous_template(snapshot: &Snapshot) -> Option<Value> {
 }
 
 pub async fn stable_template(session: &Session, snapshot: &Snapshot) -> Result<Value> {
-    let deployment = &snapshot.deployment;
-    let stable = deployment.hold.as_ref().map_or(&deployment.hash, |hold| &hold.stable);
-    let sets = session
-        .cluster
-        .query(&session.namespace, &Query::labelled(Kind::ReplicaSet, deployment.selector.clone()))
-        .await?;
-    let recorded = snapshot.revisions.iter().map(|(revision, _)| &revision.spec.stable_template);
-    let mut templates = sets["items"].items().iter().map(|set| &set["spec"]["template"]).chain(recorded);
-    let found = templates.find(|template| template_hash(template) == *stable).map(bare_template);
-    found.context("no ReplicaSet or revision has the stable template; apply it from your own manifests, with --field-manager rollgate-release if the server is down")
+    let workload = &snapshot.workload;
+    let stable = workload.hold.as_ref().map_or(&workload.hash, |hold| &hold.stable);
+    let kind = if workload.handle.is_daemon_set() { Kind::ControllerRevision } else { Kind::ReplicaSet };
+    let sets = session.cluster.query(&session.namespace, &Query::labelled(kind, workload.selector.clone())).await?;
+    let recorded = snapshot.revisions.iter().map(|(revision, _)| revision.spec.stable_template.clone());
+    let template = |set: &Value| {
+        if kind == Kind::ReplicaSet { set["spec"]["template"].clone() } else { Version::read(set).template }
+    };
+    let mut templates = sets["items"].items().iter().map(template).chain(recorded);
+    let found = templates.find(|template| template_hash(template) == *stable).map(|it| bare_template(&it));
+    found.context("nothing in the cluster has the stable template; apply it from your own manifests, with --field-manager rollgate-release if the server is down")
+}
+
+/// Admission keeps the stored snapshots for a template that names none, unless it says so with an empty value.
+pub fn exactly(mut template: Value) -> Value {
+    if template.annotation(CONFIG).is_none() {
+        template.set_annotation(CONFIG, Some(""));
+    }
+    template
 }
 
 /// Fails if someone else has changed the template since it was read.
 pub async fn store_template(session: &Session, snapshot: &Snapshot, template: &Value) -> Result<()> {
+    // An ungated workload meets no admission that would take the empty value off.
+    let has_snapshots = snapshot.workload.template.annotation(CONFIG).is_some();
+    let template = if has_snapshots { exactly(template.clone()) } else { template.clone() };
     let operations = json!([
-        {"op": "test", "path": "/spec/template", "value": snapshot.deployment.template},
+        {"op": "test", "path": "/spec/template", "value": snapshot.workload.template},
         {"op": "replace", "path": "/spec/template", "value": template},
     ]);
-    let place = Place::new(Kind::Deployment, &session.namespace, &snapshot.deployment.meta.name);
+    let place = Place::new(snapshot.workload.handle.kind, &session.namespace, &snapshot.workload.meta.name);
     session.cluster.json_patch(place, &operations).await.map(drop).map_err(|error| anyhow!(explained(&error)))
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster,
-    model::{json::Json, span::Span},
+    model::{amount::Amount, json::Json, span::Span},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -62,11 +62,11 @@ async fn follow(
         has_connected = true;
         let state = match &snapshot {
             None => format!("waiting to read {target}"),
-            Some(snapshot) if awaited.is_none() && release.is_some() && snapshot.deployment.release != *release => {
+            Some(snapshot) if awaited.is_none() && release.is_some() && snapshot.workload.release != *release => {
                 format!("waiting for release {} to be applied", release.as_deref().unwrap_or_default())
             }
             Some(snapshot) => {
-                match progress(snapshot, awaited.get_or_insert_with(|| snapshot.deployment.hash.clone()))? {
+                match progress(snapshot, awaited.get_or_insert_with(|| snapshot.workload.hash.clone()))? {
                     Some(state) => state,
                     None => break,
                 }
@@ -90,8 +90,8 @@ async fn follow(
 
 /// What the template with `hash` is waiting for, or `None` once it is rolled out.
 fn progress(snapshot: &Snapshot, hash: &str) -> Result<Option<String>> {
-    let (deployment, status) = (&snapshot.deployment, &snapshot.object["status"]);
-    if deployment.hash != hash {
+    let (workload, status) = (&snapshot.workload, &snapshot.object["status"]);
+    if workload.hash != hash {
         bail!("another template was applied meanwhile, so this one will not be rolled out");
     }
     let running = snapshot.latest().filter(|latest| !latest.is_finished() && latest.status.is_written());
@@ -101,18 +101,28 @@ fn progress(snapshot: &Snapshot, hash: &str) -> Result<Option<String>> {
             revision.spec.number, revision.status.phase, revision.status.message
         )));
     }
-    if let Some(hold) = &deployment.hold {
+    if let Some(hold) = &workload.hold {
         return match hold.rejected.as_ref().filter(|_| !snapshot.awaits_revision() && hold.bypass.is_none()) {
             Some(rejection) => bail!("revision {} failed: {}", rejection.revision, rejection.message),
             None => Ok(Some("the change is held".into())),
         };
     }
     let overdue = status["conditions"].items().iter().find(|it| it["reason"] == "ProgressDeadlineExceeded");
-    if let Some(condition) = overdue.filter(|_| deployment.observed) {
+    if let Some(condition) = overdue.filter(|_| workload.observed) {
         bail!("the Deployment's own roll failed: {}", condition["message"].text());
     }
-    let counts = ["replicas", "updatedReplicas", "availableReplicas"].map(|field| status[field].count());
-    let is_done = deployment.observed && counts == [deployment.replicas; 3];
+    let fields = if workload.handle.is_daemon_set() {
+        ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"]
+    } else {
+        ["replicas", "updatedReplicas", "availableReplicas"]
+    };
+    let counts = fields.map(|field| status[field].count());
+    let promoted = snapshot
+        .latest()
+        .filter(|it| it.status.has_shipped() && it.spec.hash == hash && workload.handle.is_daemon_set());
+    let threshold = promoted.and_then(|it| it.status.plan.as_ref()).map_or(100, |plan| plan.spec.threshold());
+    let needed = Amount::Percent(threshold).of(workload.replicas);
+    let is_done = workload.observed && counts.iter().all(|count| (needed..=workload.replicas).contains(count));
     Ok((!is_done)
-        .then(|| format!("{} of {} pods are updated and available", counts[1].min(counts[2]), deployment.replicas)))
+        .then(|| format!("{} of {} pods are updated and available", counts[1].min(counts[2]), workload.replicas)))
 }

@@ -7,15 +7,15 @@ use ring::hmac;
 use super::{Failure, failure};
 use crate::{
     cluster::{Cluster, Place},
-    model::{json::Json, kind::Kind, marks::READABLE, validate::is_url},
+    model::{json::Json, kind::Kind, marks::READABLE, source::Preset, validate::is_url},
 };
 
-/// A vendor's key, its header, and what goes before its value.
-const VENDOR_KEYS: [(&str, &str, &str); 4] = [
-    ("datadog_api_key", "dd-api-key", ""),
-    ("datadog_application_key", "dd-application-key", ""),
-    ("newrelic_api_key", "api-key", ""),
-    ("dynatrace_token", "authorization", "Api-Token "),
+/// The vendor that gets a key, the key, its header, and what goes before its value.
+const VENDOR_KEYS: [(Preset, &str, &str, &str); 4] = [
+    (Preset::Datadog, "datadog_api_key", "dd-api-key", ""),
+    (Preset::Datadog, "datadog_application_key", "dd-application-key", ""),
+    (Preset::NewRelic, "newrelic_api_key", "api-key", ""),
+    (Preset::Dynatrace, "dynatrace_token", "authorization", "Api-Token "),
 ];
 
 #[derive(Default)]
@@ -37,7 +37,15 @@ impl Credentials {
         }
     }
 
-    pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self, Failure> {
+    /// Takes the credentials out of a reply that echoes them, since parts of a reply are shown. Short ones could be any text.
+    pub fn redact(&self, body: &[u8]) -> String {
+        let values = self.headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        values
+            .filter(|value| value.len() >= 5)
+            .fold(String::from_utf8_lossy(body).into_owned(), |text, value| text.replace(value, "REDACTED"))
+    }
+
+    pub async fn read(cluster: &Cluster, namespace: &str, name: &str, preset: Option<Preset>) -> Result<Self, Failure> {
         let secret = match cluster.get(Place::new(Kind::Secret, namespace, name)).await {
             Err(error) if error.code() == Some(403) => {
                 return Err(failure(format!(
@@ -61,8 +69,10 @@ impl Credentials {
             text("token").map(|token| format!("Bearer {token}")).or(basic).map(|value| ("authorization", value));
         let keys = secret["data"].as_object().into_iter().flatten().map(|(key, _)| key);
         let others = keys.filter_map(|key| Some((key.strip_prefix("header.")?, text(key)?)));
-        let vendors =
-            VENDOR_KEYS.iter().filter_map(|(key, name, prefix)| Some((*name, format!("{prefix}{}", text(key)?))));
+        let vendors = VENDOR_KEYS
+            .iter()
+            .filter(|it| Some(it.0) == preset)
+            .filter_map(|(_, key, name, prefix)| Some((*name, format!("{prefix}{}", text(key)?))));
         let header =
             |(key, value): (&str, String)| key.parse::<HeaderName>().ok().zip(HeaderValue::try_from(value).ok());
         let headers = authorization.into_iter().chain(vendors).chain(others).map(header).collect::<Option<HeaderMap>>();

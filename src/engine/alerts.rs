@@ -4,13 +4,15 @@ use super::{Flow, Reading, Task, Work, run::Run};
 use crate::model::{
     alert::{Message, Occasion, Unsent},
     decision::Action,
-    json::one_line,
+    json::{Json, one_line, to_value},
     span::Span,
     status::{Entry, Outcome, Phase},
 };
 
-/// For how long after the last message the end of a revision waits for a chat.
-const PATIENCE: Span = Span::seconds(10);
+/// For how long the end of a revision waits for a chat. It covers the retries after a quick refusal.
+const PATIENCE: Span = Span::seconds(35);
+/// For how long a message waits for an earlier one, and a newer template for the last.
+const BRIEF: Span = Span::seconds(5);
 const MOST_UNSENT: usize = 100;
 
 pub(super) fn of_hold(run: &mut Run<'_, '_>) {
@@ -33,7 +35,7 @@ pub(super) fn of_outcome(run: &mut Run<'_, '_>, phase: Phase, message: &str) {
 }
 
 fn queue(run: &mut Run<'_, '_>, event: Occasion, message: &str, verb: &str, flags: &str) {
-    let command = format!("rollgate {verb} deploy/{} -n {}{flags}", run.seen.name, run.seen.namespace);
+    let command = format!("rollgate {verb} {} -n {}{flags}", run.seen.handle.spelled(), run.seen.namespace);
     let wanting = run.plan.alerts.iter().filter(|alert| alert.severity <= Some(event.severity()));
     let unsent = &mut run.status.unsent_alerts;
     unsent.extend(wanting.map(|alert| Unsent {
@@ -62,20 +64,27 @@ pub(super) fn take_in(run: &mut Run<'_, '_>) {
 }
 
 fn give_up(run: &mut Run<'_, '_>, unsent: &Unsent, cause: &str) {
-    let message = format!("Alert {} could not be sent: {}", unsent.alert, one_line(cause, 300));
+    let message = format!(
+        "Alert {} did not get the message {}: {}",
+        unsent.alert,
+        to_value(&unsent.event).text(),
+        one_line(cause, 300)
+    );
     run.entries.push(Entry { at: run.pass.now, reason: "AlertFailed".into(), message });
 }
 
-/// Each alert's messages go one at a time, so that they arrive in order.
+/// Each alert's messages go one at a time, so that they arrive in order, unless one is slow.
 pub(super) fn send(run: &mut Run<'_, '_>) {
-    for alert in &run.plan.alerts {
-        let Some(unsent) = run.status.unsent_alerts.iter().find(|it| it.alert == alert.name) else { continue };
+    for (index, unsent) in run.status.unsent_alerts.iter().enumerate() {
+        let is_first = run.status.unsent_alerts[..index].iter().all(|earlier| earlier.alert != unsent.alert);
+        let alert = run.plan.alerts.iter().find(|alert| alert.name == unsent.alert);
+        let Some(alert) = alert.filter(|_| is_first || run.pass.is_due(BRIEF.after(unsent.at))) else { continue };
         let message = Message {
             event: unsent.event,
             severity: unsent.event.severity(),
             at: unsent.at,
             namespace: run.seen.namespace.clone(),
-            name: run.seen.name.clone(),
+            name: run.seen.handle.name.clone(),
             revision: run.revision.spec.number,
             message: unsent.message.clone(),
             images: run.revision.spec.images(),
@@ -89,8 +98,9 @@ pub(super) fn send(run: &mut Run<'_, '_>) {
 /// Nothing is sent for a finished revision, so its final phase waits a little for what is left.
 pub(super) fn flush(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let Some(last) = run.status.unsent_alerts.last().cloned() else { return Ok(()) };
-    let since = run.status.clock.drained_at.map_or(last.at, |at| at.max(last.at));
-    if !run.seen.is_offline && !run.pass.is_due(PATIENCE.after(since)) {
+    let is_overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
+    let limit = if is_overtaken { BRIEF.after(BRIEF.after(last.at)) } else { PATIENCE.after(last.at) };
+    if !run.seen.is_offline && !run.pass.is_due(limit) {
         return run.rest(format!("{}. Sending alert {}", outcome.message, last.alert));
     }
     for unsent in std::mem::take(&mut run.status.unsent_alerts) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, Pass, Query, promote, replan, settle, write};
+use super::{Flow, Pass, Query, config, promote, replan, settle, write};
 use crate::{
     model::{
         decision::Action,
@@ -14,46 +14,50 @@ use crate::{
         revision::{Revision, RevisionSpec, Shortcut, WorkloadRef},
         span::Span,
     },
-    workloads::deployment::{Deployment, is_restart},
+    workloads::workload::{Workload, is_restart},
 };
 
 /// Changes that land within this of each other, such as a workload and its plan in one apply, give one run.
 const QUIET: Span = Span::seconds(1);
+/// A release tool writes ConfigMaps first, and workloads some time later.
+const QUIET_AFTER_CONFIG: Span = Span::seconds(3);
 
 pub(super) fn advance(pass: &mut Pass<'_>) -> Flow {
     let seen = pass.seen;
     sweep(pass)?;
     prune_history(pass)?;
-    let Some((deployment, hold)) = seen.held() else {
+    let Some((workload, hold)) = seen.held() else {
         return ours(pass).try_for_each(write::ensure_unsized);
     };
-    if hold.released && deployment.hash != hold.stable {
+    if hold.released && workload.hash != hold.stable {
         // The revision was removed in mid-promotion. The roll was approved, so it may finish.
-        promote::hand_over(seen, deployment, None)?;
-        return if promote::is_rolled_out(seen, deployment) { write::hold(deployment, None) } else { Ok(()) };
+        promote::hand_over(seen, workload, None)?;
+        return if promote::is_rolled_out(seen, workload) { write::hold(workload, None) } else { Ok(()) };
     }
-    if deployment.hash == hold.stable {
-        return end_hold(deployment);
+    if workload.hash == hold.stable {
+        return end_hold(workload);
     }
-    let rejected = hold.rejected.as_ref().map(|it| names::revision(&seen.name, it.revision));
+    let rejected = hold.rejected.as_ref().map(|it| names::revision(&seen.handle, it.revision));
     let failed = rejected.as_ref().and_then(|name| seen.revisions.get(name));
     let newly_ungated = seen.plan_name().is_none() && failed.is_none_or(|it| it.status.bypass.is_none());
     let wanted =
         rejected.is_none() || hold.bypass.is_some() || newly_ungated || failed.is_some_and(|it| it.revival().is_some());
-    settle::guard(pass, deployment, hold)?;
-    if wanted && (hold.bypass.is_some() || pass.is_due(QUIET.after(hold.requested_at))) {
-        return create_revision(pass, deployment, hold, failed);
+    settle::guard(pass, workload, hold)?;
+    let quiet = if hold.is_config_edit { QUIET_AFTER_CONFIG } else { QUIET };
+    if wanted && (hold.bypass.is_some() || pass.is_due(quiet.after(hold.requested_at))) {
+        config::sync(pass)?;
+        return create_revision(pass, workload, hold, failed);
     }
     if let Some(name) = rejected {
         pass.follow(Query::named(Kind::Revision, &name))?;
-        settle::settle(pass, deployment, hold)?;
+        settle::settle(pass, workload, hold)?;
     }
     Ok(())
 }
 
 /// The status hook sees only held Deployments, so the hold must last until it has cleared a rejection.
-pub(super) fn end_hold(deployment: &Deployment) -> Flow {
-    if deployment.shows_old_rejection { Err(super::Stop::Wait) } else { write::hold(deployment, None) }
+pub(super) fn end_hold(workload: &Workload) -> Flow {
+    if workload.shows_old_rejection { Err(super::Stop::Wait) } else { write::hold(workload, None) }
 }
 
 fn ours<'a>(pass: &Pass<'a>) -> impl Iterator<Item = &'a crate::workloads::replica_set::ReplicaSet> + use<'a> {
@@ -64,9 +68,9 @@ fn ours<'a>(pass: &Pass<'a>) -> impl Iterator<Item = &'a crate::workloads::repli
 fn sweep(pass: &Pass<'_>) -> Flow {
     let seen = pass.seen;
     if let Some((route, _)) = seen.split_routes().next() {
-        return write::split(&seen.name, route, None);
+        return write::split(&seen.handle, route, None);
     }
-    let id = names::workload_id(&seen.name);
+    let id = seen.handle.id();
     match ours(pass).find(|set| set.is_unadopted_canary() && set.meta.label(marks::WORKLOAD) == Some(&id)) {
         Some(canary) => write::delete(Kind::ReplicaSet, &canary.meta),
         None => write::ensure_traffic_restored(seen),
@@ -95,25 +99,25 @@ fn prune_history(pass: &Pass<'_>) -> Flow {
     }
 }
 
-fn create_revision(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold, failed: Option<&Revision>) -> Flow {
-    let (seen, name) = (pass.seen, &deployment.meta.name);
+fn create_revision(pass: &Pass<'_>, workload: &Workload, hold: &Hold, failed: Option<&Revision>) -> Flow {
+    let (seen, name) = (pass.seen, &workload.meta.name);
     let numbers = seen.revisions.values().map(|it| it.spec.number).chain(hold.rejected.as_ref().map(|it| it.revision));
     let number = numbers.max().unwrap_or(0).saturating_add(1);
     let stable_template = settle::stable_template(seen, hold).map(bare_template).unwrap_or_default();
     let spec = RevisionSpec {
         workload: WorkloadRef {
-            kind: Kind::Deployment.name().into(),
+            kind: seen.handle.kind.name().into(),
             name: name.clone(),
-            uid: deployment.meta.uid.clone(),
+            uid: workload.meta.uid.clone(),
         },
         number,
-        hash: deployment.hash.clone(),
-        template: deployment.template.clone(),
-        fast_track: shortcut(pass, deployment, &stable_template)?,
+        hash: workload.hash.clone(),
+        template: workload.template.clone(),
+        fast_track: shortcut(pass, workload, &stable_template)?,
         stable_template,
         requested_by: hold.requested_by.clone(),
         also_changed_by: hold.also_changed_by.clone(),
-        release: deployment.release.clone(),
+        release: workload.release.clone(),
         decisions: failed
             .and_then(Revision::revival)
             .filter(|it| it.action == Action::Bypass)
@@ -122,22 +126,22 @@ fn create_revision(pass: &Pass<'_>, deployment: &Deployment, hold: &Hold, failed
             .collect(),
     };
     let metadata = json!({
-        "name": names::revision(name, number),
-        "labels": {marks::WORKLOAD: names::workload_id(name)},
-        "annotations": {marks::REVISION_OF: name},
-        "ownerReferences": [deployment.meta.as_controller(Kind::Deployment)],
+        "name": names::revision(&seen.handle, number),
+        "labels": {marks::WORKLOAD: seen.handle.id()},
+        "annotations": {marks::REVISION_OF: seen.handle},
+        "ownerReferences": [workload.meta.as_controller(seen.handle.kind)],
     });
     write::create(Kind::Revision, json!({"metadata": metadata, "spec": spec}))
 }
 
-fn shortcut(pass: &Pass<'_>, deployment: &Deployment, stable: &Value) -> Flow<Option<Shortcut>> {
-    if is_restart(stable, &deployment.template) {
+fn shortcut(pass: &Pass<'_>, workload: &Workload, stable: &Value) -> Flow<Option<Shortcut>> {
+    if is_restart(stable, &workload.template) {
         return Ok(Some(Shortcut::Restart));
     }
     let depth = replan::find_plan(pass)?.map_or(Plan::default().fast_returns(), |plan| plan.spec.fast_returns());
     let promoted = newest_first(pass)
         .into_iter()
-        .filter(|it| it.status.has_shipped() && it.spec.workload.uid == deployment.meta.uid);
-    let returns = promoted.take(depth).any(|revision| template_hash(&revision.spec.stable_template) == deployment.hash);
+        .filter(|it| it.status.has_shipped() && it.spec.workload.uid == workload.meta.uid);
+    let returns = promoted.take(depth).any(|revision| template_hash(&revision.spec.stable_template) == workload.hash);
     Ok(returns.then_some(Shortcut::Return))
 }

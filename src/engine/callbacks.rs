@@ -3,8 +3,9 @@
 use super::{Reading, Task, Work, hooks, run::Run};
 use crate::model::{
     callback::{self, Callback, Stage},
+    hash::text_hash,
     hook::{Hook, HookStatus},
-    json::one_line,
+    json::{one_line, to_text},
 };
 
 /// Moves the current attempt on, by its delivery, its verdict or its timeout.
@@ -29,11 +30,13 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, hook: &Hook) {
 pub(super) fn drive(run: &mut Run<'_, '_>, hook: &Hook, last: Option<HookStatus>) {
     let (seen, revision, identity) = (run.seen, &run.revision.meta, hooks::identity(run, hook));
     let Some(secret) = &seen.secret else { return };
+    let definition = text_hash(&to_text(hook), 10);
     let derive = |expires_at| {
         callback::token(&seen.namespace, &revision.name, &format!("{secret}/{}/{identity}/{expires_at}", revision.uid))
     };
     let token = match last.as_ref().map(|last| (last, &last.callback)) {
         Some((last, _)) if last.agreed => return,
+        Some((_, Some(attempt))) if attempt.stage != Stage::Closed && attempt.definition != definition => None,
         Some((_, Some(attempt))) if attempt.stage == Stage::Delivered => return,
         // Another leader's token cannot be derived again, so it is replaced.
         Some((_, Some(attempt))) if attempt.stage == Stage::Issued => {
@@ -48,7 +51,8 @@ pub(super) fn drive(run: &mut Run<'_, '_>, hook: &Hook, last: Option<HookStatus>
         let (token, answer) = (derive(expires_at), hooks::entry(run, hook));
         (answer.agreed, answer.answered_at) = (false, now);
         answer.message = format!("its verdict is due by {expires_at:.0}");
-        answer.callback = Some(Callback { token_hash: callback::token_hash(&token), expires_at, stage: Stage::Issued });
+        answer.callback =
+            Some(Callback { token_hash: callback::token_hash(&token), definition, expires_at, stage: Stage::Issued });
         token
     });
     let mut task = Task { scope: callback::token_hash(&token), ..hooks::task(run, hook, None) };

@@ -40,11 +40,11 @@ pub(super) fn work(
 
 fn facts(run: &Run<'_, '_>) -> Values {
     let seen = run.seen;
-    let service = run.plan.service().unwrap_or(&seen.name);
+    let service = run.plan.service().unwrap_or(&seen.handle.name);
     let canary_service = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
     let facts = [
         ("namespace", seen.namespace.clone()),
-        ("workload", seen.name.clone()),
+        ("workload", seen.handle.name.clone()),
         ("service", service.to_owned()),
         ("canary.service", canary_service.unwrap_or_else(|| names::canary_service(service))),
         ("canary.hash", run.canary_hash()),
@@ -69,13 +69,13 @@ fn variable(fact: &str) -> String {
 
 fn probing(run: &Run<'_, '_>, check: &Check, mut probe: Probe) -> Probing {
     let has_host = probe.headers.keys().any(|name| name.eq_ignore_ascii_case("host"));
-    let routes = run.status.traffic.iter().flat_map(|traffic| &traffic.http_routes);
-    let host = routes.filter_map(|name| run.seen.routes.get(name)).find_map(|route| route.host.clone());
+    let host = run.status.traffic.as_ref().and_then(|traffic| traffic.host.clone());
     probe.headers.extend(host.filter(|_| probe.gateway.is_some() && !has_host).map(|host| ("host".to_owned(), host)));
     let stable = run.seen.stable();
     Probing {
         probe,
         interval: run.plan.interval(check),
+        hash_label: run.seen.handle.hash_label(),
         pod_hash: run.canary_hash(),
         pods: run.canary().map_or((0, 0), |set| (set.meta.generation, set.available)),
         baseline: check.compare.as_ref().map(|compare| Baseline {

@@ -15,6 +15,7 @@ use crate::model::{
     hash::text_hash,
     hook::HookType,
     json::to_text,
+    marks::CHECK,
     span::Span,
     status::Phase,
     template::look_back,
@@ -54,6 +55,7 @@ pub(super) fn try_providers(run: &mut Run<'_, '_>) -> Flow {
 
 /// Keeps the step's checks running, and rolls back when one has failed too often.
 pub(super) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
+    hooks::hear_verdicts(run)?;
     let Some(reached) = run.status.clock.step_reached_at.filter(|_| run.canary().is_some_and(|set| set.available > 0))
     else {
         return Ok(());
@@ -119,6 +121,11 @@ pub(super) fn require(run: &mut Run<'_, '_>, step: u32) -> Flow {
                 pending = pending.or(Some(format!("Step {step}: check {name} has not enough evidence yet")))
             }
             Ok(Some(found)) if found.passes >= check.count.unwrap_or(1) => {}
+            Ok(_) if check.job.is_some() => {
+                pending = pending.or(Some(format!(
+                    "Step {step}: waiting for the Job of check {name}; see `kubectl get jobs -l {CHECK}`"
+                )))
+            }
             Ok(_) => pending = pending.or(Some(format!("Step {step}: waiting for check {name} to pass"))),
         }
     }

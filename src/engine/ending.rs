@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Change, Flow, Stop, alerts, between, hooks, promote,
+    Change, Flow, Stop, alerts, between, hooks, in_place, promote,
     run::Run,
     settle::{self, Settling},
     steps, weights, write,
@@ -17,7 +17,7 @@ use crate::{
         span::Span,
         status::{Outcome, Phase},
     },
-    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+    workloads::{replica_set::ReplicaSet, workload::Workload},
 };
 
 /// A gateway that never answers must not keep a rollback from ending.
@@ -28,16 +28,16 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
     let Some(mut outcome) = run.status.outcome.clone() else { return Ok(()) };
     weights::lower_to(seen, 0)?;
     match run.held() {
-        Some((deployment, hold)) if outcome.becomes_stable => accept(run, deployment, hold)?,
-        Some((deployment, hold)) => withdraw(run, deployment, hold, &outcome)?,
+        Some((workload, hold)) if outcome.becomes_stable => accept(run, workload, hold)?,
+        Some((workload, hold)) => withdraw(run, workload, hold, &outcome)?,
         // Nothing holds the stable pods in place any more.
         None => write::ensure_unpinned(seen)?,
     }
     drain(run, &outcome)?;
     remove_canary(run, &outcome)?;
     write::ensure_traffic_restored(seen)?;
-    if let Some((deployment, _)) = run.held().filter(|(deployment, hold)| deployment.hash == hold.stable) {
-        between::end_hold(deployment)?;
+    if let Some((workload, _)) = run.held().filter(|(workload, hold)| workload.hash == hold.stable) {
+        between::end_hold(workload)?;
     }
     if seen.held().is_none() {
         seen.owned().try_for_each(write::ensure_unsized)?;
@@ -50,52 +50,58 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
 }
 
 /// Makes this revision's template the stable one.
-fn accept(run: &Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+fn accept(run: &Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
     let hash = &run.revision.spec.hash;
     run.canary().filter(|set| set.floor.is_some()).map_or(Ok(()), write::ensure_unsized)?;
-    if hold.released && deployment.hash == *hash {
-        return write::hold(deployment, None);
+    if hold.released && workload.hash == *hash {
+        return write::hold(workload, None);
     }
-    let is_running = run.candidate().is_some_and(|set| set.size > 0 || deployment.replicas == 0);
+    let is_running =
+        run.candidate().is_some_and(|set| set.size > 0 || workload.replicas == 0 || workload.handle.is_daemon_set());
     if hold.stable != *hash && is_running {
-        return write::hold(deployment, Some(&Hold { stable: hash.clone(), ..hold.clone() }));
+        return write::hold(workload, Some(&Hold { stable: hash.clone(), is_everywhere: false, ..hold.clone() }));
     }
     Ok(())
 }
 
 /// Stops the roll, marks a rejection, and keeps the Service's requests off the new pods where it can.
-fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome: &Outcome) -> Flow {
+fn withdraw(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
     let (seen, spec) = (run.seen, &run.revision.spec);
-    let promoted = run.candidate().filter(|set| seen.is_owned(set) && set.hash != hold.stable);
+    let promoted =
+        run.candidate().filter(|set| seen.is_owned(set) && set.hash != hold.stable && !workload.handle.is_daemon_set());
     let is_draining = run.status.clock.drained_at.is_none_or(|at| at > run.pass.now);
     if let Some(candidate) = promoted.filter(|set| is_draining && (set.size > 0 || hold.released)) {
-        promote::freeze(run, deployment, candidate, deployment.replicas)?;
+        promote::freeze(run, workload, candidate, workload.replicas)?;
     }
-    if let Some(stable) = seen.stable().filter(|_| hold.released && deployment.recreates) {
+    if let Some(stable) = seen.stable().filter(|_| hold.released && workload.recreates) {
         // Once paused, the controller would start it, perhaps just after it has started the new pods.
-        write::ensure_size(&seen.name, stable, stable.size)?;
+        write::ensure_size(&seen.handle.name, stable, stable.size)?;
     }
-    let rejects = outcome.phase == Phase::Failed && deployment.hash == spec.hash && deployment.hash != hold.stable;
+    let rejects = outcome.phase == Phase::Failed && workload.hash == spec.hash && workload.hash != hold.stable;
     if rejects && hold.rejected.as_ref().is_none_or(|rejection| rejection.revision != spec.number) {
         let rejected = Some(Rejection { revision: spec.number, message: one_line(&outcome.message, 300) });
         // `fell_back` keeps a rejected template from becoming stable through the pods that it still has.
         let fell_back = hold.fell_back || hold.released || promoted.is_some();
         return write::hold(
-            deployment,
+            workload,
             Some(&Hold { released: false, rejected, bypass: None, fell_back, ..hold.clone() }),
         );
     }
-    if !deployment.observed {
+    if !workload.observed {
         // A controller that has not seen the pause may still make a ReplicaSet, or replace one that it loses.
         return run.wait_for(0, outcome.message.clone());
     }
-    settle::guard(run.pass, deployment, hold)?;
+    settle::guard(run.pass, workload, hold)?;
     let name = run.status.traffic.as_ref().and_then(|traffic| traffic.service.clone());
     let (Some(name), Some(stable)) = (name, seen.stable()) else { return write::ensure_unpinned(seen) };
     if seen.pinned_services().any(|service| service.pinned_hash() != Some(&stable.pod_hash)) {
         return write::ensure_unpinned(seen);
     }
-    let can_carry_all = stable.surely_available() >= deployment.availability_floor().max(1);
+    if workload.handle.is_daemon_set() {
+        // The last stable pod may have gone with its node.
+        return if stable.available == 0 { write::ensure_unpinned(seen) } else { Ok(()) };
+    }
+    let can_carry_all = stable.surely_available() >= workload.availability_floor().max(1);
     let Some(candidate) = run.candidate().filter(|set| set.size > 0 && set.hash != hold.stable) else { return Ok(()) };
     if is_draining && can_carry_all && seen.is_owned(candidate) {
         return disown(run, candidate);
@@ -105,8 +111,8 @@ fn withdraw(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, outcome
     }
     write::ensure_unsized(stable)?;
     if is_draining && can_carry_all {
-        let service = steps::read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name));
-        service.map_or(Ok(()), |service| write::ensure_pin(&seen.name, service, &stable.pod_hash))?;
+        let service = steps::read_service(run, &name)?.filter(|service| service.is_free_for(&seen.handle));
+        service.map_or(Ok(()), |service| write::ensure_pin(&seen.handle, service, &stable.pod_hash))?;
     }
     Ok(())
 }
@@ -151,9 +157,12 @@ fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
 
 fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let seen = run.seen;
+    if let Some((workload, hold)) = run.held().filter(|_| seen.handle.is_daemon_set() && !outcome.becomes_stable) {
+        return in_place::restore(run, workload, hold, outcome);
+    }
     if let Some(canary) = run.canary().filter(|set| set.is_unadopted_canary()) {
         // Its pods must be on their way out before the Service is unpinned, and a deletion does not show that.
-        write::ensure_size(&seen.name, canary, 0)?;
+        write::ensure_size(&seen.handle.name, canary, 0)?;
         if canary.is_active() {
             return run.wait_for(0, format!("{}. Stopping the canary", outcome.message));
         }
@@ -161,13 +170,13 @@ fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     }
     // After a newer template, it is the next revision that brings the stable pods back.
     let is_last =
-        |(deployment, hold): &(&Deployment, &Hold)| [&run.revision.spec.hash, &hold.stable].contains(&&deployment.hash);
-    let Some((deployment, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else {
+        |(workload, hold): &(&Workload, &Hold)| [&run.revision.spec.hash, &hold.stable].contains(&&workload.hash);
+    let Some((workload, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else {
         return Ok(());
     };
     let restored = seen.stable().map_or(0, |set| set.available);
     let no_way_back = Hold { fell_back: true, ..hold.clone() };
-    if settle::settle(run.pass, deployment, &no_way_back)? == Settling::Rolling
+    if settle::settle(run.pass, workload, &no_way_back)? == Settling::Rolling
         && !run.has_waited(restored, run.plan.deadline())
     {
         run.status.message = format!("{}. Bringing the stable pods back", outcome.message);

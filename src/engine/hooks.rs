@@ -55,6 +55,14 @@ pub(super) fn measure(run: &mut Run<'_, '_>) -> Flow {
     })
 }
 
+/// A load test that has begun can fail a paused revision too.
+pub(super) fn hear_verdicts(run: &mut Run<'_, '_>) -> Flow {
+    of(run, HookType::PreRollout).iter().filter(|hook| hook.is_async).try_for_each(|hook| {
+        let answer = take_in(run, hook);
+        check_failures(run, answer.as_ref())
+    })
+}
+
 pub(super) fn listen_for_rollback(run: &mut Run<'_, '_>) -> Flow {
     for hook in of(run, HookType::Rollback) {
         if poll(run, &hook).is_some_and(|answer| answer.agreed) {
@@ -68,7 +76,7 @@ pub(super) fn listen_for_rollback(run: &mut Run<'_, '_>) -> Flow {
 pub(super) fn announce_end(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let mut hooks = of(run, HookType::PostRollout);
     hooks.retain(|hook| take_in(run, hook).is_none() && matches!(outcome.phase, Phase::Succeeded | Phase::Failed));
-    let is_overtaken = run.held().is_some_and(|(deployment, _)| deployment.hash != run.revision.spec.hash);
+    let is_overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
     let Some(first) = hooks.first().filter(|_| !is_overtaken && !run.seen.is_offline) else { return Ok(()) };
     for hook in &hooks {
         poll(run, hook);

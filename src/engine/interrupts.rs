@@ -1,6 +1,6 @@
 //! What can interrupt a revision, in order: a rollback or a revert, a pause, a new template.
 
-use super::{Flow, gates, run::Run, settle, write};
+use super::{Flow, alerts, gates, run::Run, settle, write};
 use crate::{
     model::{
         decision::Action,
@@ -9,38 +9,41 @@ use crate::{
         span::Span,
         status::Phase,
     },
-    workloads::deployment::{Deployment, images},
+    workloads::{
+        config,
+        workload::{Workload, images},
+    },
 };
 
-pub(super) fn check<'a>(run: &mut Run<'_, 'a>) -> Flow<(&'a Deployment, &'a Hold)> {
+pub(super) fn check<'a>(run: &mut Run<'_, 'a>) -> Flow<(&'a Workload, &'a Hold)> {
     let (revision, spec) = (run.revision, &run.revision.spec);
     if !revision.status.is_written() {
         note_request(run);
     }
     if run.seen.workload().is_none_or(|workload| workload.uid != spec.workload.uid) {
-        return run.end(Phase::Cancelled, "WorkloadDeleted", "The Deployment was deleted".into());
+        return run.end(Phase::Cancelled, "WorkloadDeleted", format!("The {} was deleted", spec.workload.kind));
     }
-    let Some((deployment, hold)) = run.held() else {
+    let Some((workload, hold)) = run.held() else {
         return run.end(Phase::Cancelled, "HoldRemoved", "The hold was removed by hand".into());
     };
     if let Some(decision) = revision.decision(Action::Rollback) {
         return run.end(Phase::Failed, "RolledBack", format!("Rolled back {}", decision.attribution()));
     }
-    if deployment.hash == hold.stable {
+    if workload.hash == hold.stable {
         let message = format!("{} applied the stable template again", one_line(&hold.requested_by, 200));
         return run.end(Phase::Cancelled, "Reverted", message);
     }
     track_pause(run, hold);
     if !run.is_paused() {
-        if deployment.hash != spec.hash {
+        if workload.hash != spec.hash {
             return supersede(run, hold);
         }
         gates::check_timeout(run)?;
     }
     if hold.rejected.is_some() {
-        return write::hold(deployment, Some(&Hold { rejected: None, ..hold.clone() }));
+        return write::hold(workload, Some(&Hold { rejected: None, ..hold.clone() }));
     }
-    Ok((deployment, hold))
+    Ok((workload, hold))
 }
 
 fn note_request(run: &mut Run<'_, '_>) {
@@ -49,6 +52,8 @@ fn note_request(run: &mut Run<'_, '_>) {
     let retry = previous.and_then(|it| it.revival()).filter(|wish| wish.action == Action::Retry);
     let retry = retry.map(|wish| format!("; retried {}", wish.attribution())).unwrap_or_default();
     let (who, what) = (one_line(&spec.requested_by, 200), one_line(&images(&spec.template), 300));
+    let edited = config::edited(&spec.stable_template, &spec.template);
+    let what = if edited.is_empty() { what } else { format!("{what}; {}", one_line(&edited.join(", "), 300)) };
     run.note("Held", format!("Holding a change by {who} ({what}){retry}"));
 }
 
@@ -66,6 +71,9 @@ fn supersede<T>(run: &mut Run<'_, '_>, hold: &Hold) -> Flow<T> {
         "NewTemplate",
         format!("{} applied a newer template", one_line(&hold.requested_by, 200)),
     );
+    if healthy {
+        alerts::of_outcome(run, Phase::Succeeded, "It is the stable template now, and a newer one has been applied");
+    }
     if let Some(outcome) = &mut run.status.outcome {
         outcome.becomes_stable = healthy;
     }
@@ -103,7 +111,7 @@ pub(super) fn pause_cause(run: &Run<'_, '_>, hold: &Hold) -> Option<String> {
         }
         None => return None,
     };
-    let overtaken = run.held().is_some_and(|(deployment, _)| deployment.hash != run.revision.spec.hash);
+    let overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
     Some(if overtaken { format!("{cause}. A newer template waits for the resume") } else { cause })
 }
 
@@ -114,7 +122,7 @@ fn bypass(run: &Run<'_, '_>, hold: &Hold) -> Option<Exemption> {
         at: it.at.unwrap_or(now),
         reason: it.reason.clone().unwrap_or_else(|| "no reason given".into()),
     });
-    let is_stored = run.held().is_some_and(|(deployment, _)| deployment.hash == run.revision.spec.hash);
+    let is_stored = run.held().is_some_and(|(workload, _)| workload.hash == run.revision.spec.hash);
     let ungated = seen.plan_name().is_none().then(|| {
         let unknown = || Exemption { by: "unknown".into(), at: now, reason: "no label names a plan any more".into() };
         seen.namespace_change.clone().unwrap_or_else(unknown)

@@ -1,31 +1,45 @@
 //! What has been read about one workload.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Measurement, Query};
+use super::{Measurement, Query, nodes};
 use crate::{
     model::{
+        handle::Handle,
         hold::{Exemption, Hold},
-        json::Json,
+        json::{Json, one_line},
         kind::Kind,
         marks,
         meta::Meta,
         revision::Revision,
+        selector::Labels,
     },
     traffic::{
         endpoints::{EndpointSlice, SERVICE_NAME},
         http_route::HttpRoute,
         service::Service,
     },
-    workloads::{deployment::Deployment, pod::Pod, replica_set::ReplicaSet},
+    workloads::{
+        config::{Config, Source},
+        pod::Pod,
+        replica_set::ReplicaSet,
+        version::Version,
+        workload::Workload,
+    },
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
     pub namespace: String,
-    pub name: String,
+    pub handle: Handle,
+    /// Which of ConfigMap and Secret Rollgate may copy in this namespace.
+    pub copyable: Vec<Kind>,
     /// Why the last write failed. The engine then reports that, and waits.
     pub refusal: Option<String>,
     /// No task will be run, so the end of a revision must not wait for one.
@@ -34,9 +48,16 @@ pub struct Observed {
     pub measurements: Vec<Measurement>,
     /// Random, and never stored. Callback tokens are derived from it, and none is issued without it.
     pub secret: Option<String>,
-    pub(super) deployment: Option<Deployment>,
+    pub(super) workload: Option<Workload>,
     pub(super) revisions: BTreeMap<String, Revision>,
     pub(super) replica_sets: BTreeMap<String, ReplicaSet>,
+    pub(super) versions: BTreeMap<String, Version>,
+    /// Each node's labels.
+    pub(super) nodes: BTreeMap<String, Labels>,
+    pub(super) configs: BTreeMap<Source, Config>,
+    pub(super) past_configs: BTreeMap<String, Config>,
+    /// When and why a DaemonSet last failed to create a pod.
+    pub(super) creation_refusal: Option<(Timestamp, String)>,
     pub(super) services: BTreeMap<String, Service>,
     pub(super) routes: BTreeMap<String, HttpRoute>,
     pub(super) pods: BTreeMap<String, Pod>,
@@ -48,8 +69,8 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned(), ..Self::default() }
+    pub fn new(namespace: &str, handle: Handle) -> Self {
+        Self { namespace: namespace.to_owned(), handle, ..Self::default() }
     }
 
     pub fn answer<'a>(
@@ -57,7 +78,11 @@ impl Observed {
         query: Query,
         objects: impl IntoIterator<Item = &'a Value>,
     ) -> Result<(), serde_json::Error> {
-        objects.into_iter().try_for_each(|object| self.absorb(query.kind, object))?;
+        if query.at.is_some() {
+            self.past_configs.extend(objects.into_iter().map(Config::read).map(|it| (it.meta.name.clone(), it)));
+        } else {
+            objects.into_iter().try_for_each(|object| self.absorb(query.kind, object))?;
+        }
         self.answered.insert(query);
         Ok(())
     }
@@ -66,7 +91,19 @@ impl Observed {
     pub fn absorb(&mut self, kind: Kind, object: &Value) -> Result<(), serde_json::Error> {
         let name = object["metadata"]["name"].text().to_owned();
         match kind {
-            Kind::Deployment => self.deployment = Some(Deployment::read(object)).filter(|it| !it.meta.deleting),
+            Kind::Deployment | Kind::DaemonSet => {
+                self.workload = Some(Workload::read(kind, object)).filter(|it| !it.meta.deleting)
+            }
+            Kind::ControllerRevision => drop(self.versions.insert(name, Version::read(object))),
+            Kind::Node => drop(self.nodes.insert(name, Meta::read(object).labels)),
+            Kind::ConfigMap | Kind::Secret => drop(self.configs.insert(Source { kind, name }, Config::read(object))),
+            Kind::Event if object["reason"] == "FailedCreate" => {
+                let refusal = (
+                    object["lastTimestamp"].text().parse().unwrap_or_default(),
+                    one_line(object["message"].text(), 300),
+                );
+                self.creation_refusal = self.creation_refusal.take().max(Some(refusal));
+            }
             Kind::Revision => drop(self.revisions.insert(name, Revision::read(object)?)),
             Kind::ReplicaSet => drop(self.replica_sets.insert(name, ReplicaSet::read(object))),
             Kind::Service => drop(self.services.insert(name, Service::read(object))),
@@ -79,7 +116,7 @@ impl Observed {
                 self.namespace_change = object.mark(marks::PLAN_CHANGE);
             }
             Kind::Event => self.pods.values_mut().for_each(|pod| pod.note_mount_failure(object)),
-            Kind::Secret | Kind::ConfigMap | Kind::CronJob | Kind::Job | Kind::Lease | Kind::WebhookConfiguration => {}
+            Kind::CronJob | Kind::Job | Kind::Lease | Kind::WebhookConfiguration => {}
         }
         Ok(())
     }
@@ -90,12 +127,23 @@ impl Observed {
             Kind::Revision => drop(self.revisions.remove(name)),
             Kind::ReplicaSet => drop(self.replica_sets.remove(name)),
             Kind::Service => drop(self.services.remove(name)),
+            Kind::ConfigMap | Kind::Secret => drop(self.configs.remove(&Source { kind, name: name.to_owned() })),
+            Kind::Pod => self.pods.get_mut(name).into_iter().for_each(|pod| pod.meta.deleting = true),
             _ => {}
         }
     }
 
+    /// With a DaemonSet's pods grouped by template, so that most of the engine need not know its kind.
+    pub(super) fn with_pod_sets(&self, now: Timestamp) -> Cow<'_, Self> {
+        let Some(workload) = self.workload.as_ref().filter(|_| self.handle.is_daemon_set()) else {
+            return Cow::Borrowed(self);
+        };
+        let sets = nodes::pod_sets(self, workload, now).into_iter().map(|set| (set.meta.name.clone(), set));
+        Cow::Owned(Self { replica_sets: sets.collect(), ..self.clone() })
+    }
+
     pub fn workload(&self) -> Option<&Meta> {
-        self.deployment.as_ref().map(|deployment| &deployment.meta)
+        self.workload.as_ref().map(|workload| &workload.meta)
     }
 
     pub fn active_revision(&self) -> Option<&Revision> {
@@ -111,17 +159,17 @@ impl Observed {
         self.answered.contains(query)
     }
 
-    pub(super) fn held(&self) -> Option<(&Deployment, &Hold)> {
-        let deployment = self.deployment.as_ref()?;
-        Some((deployment, deployment.hold.as_ref()?))
+    pub(super) fn held(&self) -> Option<(&Workload, &Hold)> {
+        let workload = self.workload.as_ref()?;
+        Some((workload, workload.hold.as_ref()?))
     }
 
     /// The name of the plan that gates the workload, if any does.
     pub(super) fn plan_name(&self) -> Option<&str> {
-        self.deployment.as_ref()?.meta.label(marks::PLAN).or(self.namespace_plan.as_deref())
+        self.workload.as_ref()?.meta.label(marks::PLAN).or(self.namespace_plan.as_deref())
     }
 
-    /// The ReplicaSets that the Deployment controls.
+    /// The ReplicaSets that the workload controls.
     pub(super) fn owned(&self) -> impl Iterator<Item = &ReplicaSet> {
         self.replica_sets.values().filter(|set| !set.meta.deleting && self.is_owned(set))
     }
@@ -141,11 +189,11 @@ impl Observed {
 
     /// The routes that carry a split of this workload, with its weight.
     pub(super) fn split_routes(&self) -> impl Iterator<Item = (&HttpRoute, &marks::Split)> {
-        self.routes.values().filter_map(|route| Some((route, route.split(&self.name)?)))
+        self.routes.values().filter_map(|route| Some((route, route.split(&self.handle)?)))
     }
 
     pub(super) fn pinned_services(&self) -> impl Iterator<Item = &Service> {
-        self.services.values().filter(|service| service.pin.as_ref().is_some_and(|pin| pin.workload == self.name))
+        self.services.values().filter(|service| service.pin.as_ref().is_some_and(|pin| pin.workload == self.handle))
     }
 
     pub(super) fn slices_of<'a>(&'a self, service: &'a str) -> impl Iterator<Item = &'a EndpointSlice> {

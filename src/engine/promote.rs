@@ -2,74 +2,65 @@
 
 use serde_json::json;
 
-use super::{Change, Flow, Observed, Stop, run::Run, settle, weights, write};
+use super::{Change, Flow, Observed, Stop, in_place, run::Run, settle, weights, write};
 use crate::{
     model::{hold::Hold, kind::Kind, status::Phase},
-    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+    workloads::{replica_set::ReplicaSet, workload::Workload},
 };
 
-pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
     let seen = run.seen;
-    weights::shed(run, deployment.replicas)?;
+    weights::shed(run, workload.replicas)?;
+    if workload.handle.is_daemon_set() {
+        return in_place::promote(run, workload, hold);
+    }
     if run.is_paused() {
-        return stand_still(run, deployment, hold);
+        return stand_still(run, workload, hold);
     }
     write::ensure_unpinned(seen)?;
     if !hold.released {
         if let Some(canary) = run.canary() {
-            adopt(run, deployment, hold, canary)?;
+            adopt(run, workload, hold, canary)?;
         }
-        return write::hold(
-            deployment,
-            Some(&Hold { released: true, pending: deployment.hash.clone(), ..hold.clone() }),
-        );
+        return write::hold(workload, Some(&Hold { released: true, pending: workload.hash.clone(), ..hold.clone() }));
     }
-    hand_over(seen, deployment, floor(run, deployment))?;
-    if !is_rolled_out(seen, deployment) {
+    hand_over(seen, workload, floor(run, workload))?;
+    if !is_rolled_out(seen, workload) {
         let message = "Replacing the stable pods";
-        let Some(candidate) = seen.owned_with(&deployment.hash) else { return run.wait_for(0, message.into()) };
-        let old_pods: u32 = seen.owned().filter(|set| set.hash != deployment.hash).map(|set| set.pods).sum();
-        return run.wait_for_pods(
-            candidate,
-            candidate.available + deployment.replicas.saturating_sub(old_pods),
-            message,
-        );
+        let Some(candidate) = seen.owned_with(&workload.hash) else { return run.wait_for(0, message.into()) };
+        let old_pods: u32 = seen.owned().filter(|set| set.hash != workload.hash).map(|set| set.pods).sum();
+        return run.wait_for_pods(candidate, candidate.available + workload.replicas.saturating_sub(old_pods), message);
     }
     weights::lower_to(seen, 0)?;
     run.end(Phase::Succeeded, "Promoted", "Every pod runs the new template".into())
 }
 
-fn stand_still(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
+fn stand_still(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
     let Some(candidate) = run.candidate() else {
         // Between the two halves of a Recreate nothing runs, so that is no place to stop.
-        return if hold.released && !deployment.recreates {
-            write::hold(deployment, Some(&Hold { released: false, ..hold.clone() }))
+        return if hold.released && !workload.recreates {
+            write::hold(workload, Some(&Hold { released: false, ..hold.clone() }))
         } else {
             Err(Stop::Wait)
         };
     };
-    freeze(run, deployment, candidate, 0)?;
+    freeze(run, workload, candidate, 0)?;
     if hold.released {
-        return write::hold(deployment, Some(&Hold { released: false, ..hold.clone() }));
+        return write::hold(workload, Some(&Hold { released: false, ..hold.clone() }));
     }
     run.wait_for_pods(candidate, 0, "")
 }
 
-fn adopt(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, canary: &ReplicaSet) -> Flow {
+fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &ReplicaSet) -> Flow {
     let seen = run.seen;
     if !seen.is_owned(canary) {
-        settle::guard(run.pass, deployment, hold)?;
+        settle::guard(run.pass, workload, hold)?;
         // A full-size canary lets the controller stop every stable pod at once, so the Service must have it first.
-        let routed = run.status.traffic.clone().filter(|traffic| traffic.canary_service.is_some());
-        if let Some(service) = routed.and_then(|traffic| traffic.service)
-            && !weights::endpoints_follow_pin(run, &service)?
-        {
-            return run.wait_for(0, format!("Waiting for the endpoints of Service {service}"));
-        }
+        weights::await_unpinned_endpoints(run)?;
     }
-    freeze(run, deployment, canary, 0)?;
+    freeze(run, workload, canary, 0)?;
     if !seen.is_owned(canary) {
-        let owner = deployment.meta.as_controller(Kind::Deployment);
+        let owner = workload.meta.as_controller(Kind::Deployment);
         let metadata = json!({"labels": canary.template["metadata"]["labels"], "ownerReferences": [owner]});
         return write::send(Kind::ReplicaSet, &canary.meta, Change::Patch(json!({"metadata": metadata})));
     }
@@ -82,52 +73,52 @@ fn adopt(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold, canary: &R
 }
 
 /// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.
-pub(super) fn freeze(run: &Run<'_, '_>, deployment: &Deployment, candidate: &ReplicaSet, least_stable: u32) -> Flow {
-    let (seen, replicas) = (run.seen, deployment.replicas);
+pub(super) fn freeze(run: &Run<'_, '_>, workload: &Workload, candidate: &ReplicaSet, least_stable: u32) -> Flow {
+    let (seen, replicas) = (run.seen, workload.replicas);
     let kept = |set: &ReplicaSet| set.intent.unwrap_or(set.size).min(replicas);
     let share = run.plan.size_at(run.status.step.unwrap_or(0), replicas);
     let is_going = run.status.outcome.is_some() || run.status.bypass.is_some();
     let size = if is_going { kept(candidate) } else { kept(candidate).max(share) };
-    write::ensure_size(&seen.name, candidate, size)?;
+    write::ensure_size(&seen.handle.name, candidate, size)?;
     for set in seen.owned().filter(|set| set.meta.uid != candidate.meta.uid) {
         let is_stable = seen.stable().is_some_and(|stable| stable.meta.uid == set.meta.uid);
-        if is_stable && !deployment.recreates {
-            write::ensure_size(&seen.name, set, kept(set).max(replicas - size).max(least_stable))?;
+        if is_stable && !workload.recreates {
+            write::ensure_size(&seen.handle.name, set, kept(set).max(replicas - size).max(least_stable))?;
         } else if is_stable || set.size > 0 {
-            write::ensure_size(&seen.name, set, kept(set))?;
+            write::ensure_size(&seen.handle.name, set, kept(set))?;
         }
     }
     Ok(())
 }
 
 /// The ReplicaSet that the controller must not empty yet, and its least size.
-fn floor<'a>(run: &Run<'_, 'a>, deployment: &Deployment) -> Option<(&'a ReplicaSet, u32)> {
+fn floor<'a>(run: &Run<'_, 'a>, workload: &Workload) -> Option<(&'a ReplicaSet, u32)> {
     // Stable keeps its floor until a current status shows new pods: an older one may count pods that have gone.
     let has_floor = run.seen.stable().is_some_and(|stable| stable.floor.is_some());
     let (set, least) = match run.candidate().filter(|set| set.available > 0 && (set.observed || !has_floor)) {
         // After a revert it would go at once, before its weight is 0.
         Some(canary) if weights::set_weight(run.seen) > 0 => {
-            (canary, run.plan.size_at(run.status.step.unwrap_or(0), deployment.replicas))
+            (canary, run.plan.size_at(run.status.step.unwrap_or(0), workload.replicas))
         }
         // A scale-down is shared out by size, and can leave only the pods that do not work.
-        None if !deployment.recreates => (run.seen.stable()?, deployment.availability_floor()),
+        None if !workload.recreates => (run.seen.stable()?, workload.availability_floor()),
         _ => return None,
     };
     Some((set, least.min(set.size)))
 }
 
 /// Lifts the size intents, once the controller knows that the Deployment is no longer paused.
-pub(super) fn hand_over(seen: &Observed, deployment: &Deployment, floor: Option<(&ReplicaSet, u32)>) -> Flow {
-    seen.owned().filter(|_| deployment.observed).try_for_each(|set| match floor {
-        Some((kept, least)) if kept.meta.uid == set.meta.uid => write::ensure_floor(&seen.name, set, least),
+pub(super) fn hand_over(seen: &Observed, workload: &Workload, floor: Option<(&ReplicaSet, u32)>) -> Flow {
+    seen.owned().filter(|_| workload.observed).try_for_each(|set| match floor {
+        Some((kept, least)) if kept.meta.uid == set.meta.uid => write::ensure_floor(&seen.handle.name, set, least),
         _ => write::ensure_unsized(set),
     })
 }
 
-pub(super) fn is_rolled_out(seen: &Observed, deployment: &Deployment) -> bool {
-    let Some(new) = seen.owned_with(&deployment.hash) else { return false };
-    deployment.observed
+pub(super) fn is_rolled_out(seen: &Observed, workload: &Workload) -> bool {
+    let Some(new) = seen.owned_with(&workload.hash) else { return false };
+    workload.observed
         && new.observed
-        && new.available >= deployment.replicas
+        && new.available >= workload.replicas
         && seen.owned().all(|set| set.meta.uid == new.meta.uid || !set.is_active())
 }

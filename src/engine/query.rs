@@ -8,11 +8,13 @@ pub struct Query {
     pub labels: Selector,
     /// A field's path, and the value that it must have.
     pub field: Option<(&'static str, String)>,
+    /// A past resourceVersion to read at. If the server has forgotten it, nothing is found.
+    pub at: Option<String>,
 }
 
 impl Query {
     pub fn labelled(kind: Kind, labels: Selector) -> Self {
-        Self { kind, labels, field: None }
+        Self { kind, labels, field: None, at: None }
     }
 
     pub fn all(kind: Kind) -> Self {

@@ -12,7 +12,7 @@ use crate::{
         status::{Phase, PlanCopy},
         validate::read_plan,
     },
-    workloads::deployment::Deployment,
+    workloads::workload::Workload,
 };
 
 /// The plan that the workload's label names, or why there is none to follow.
@@ -44,13 +44,13 @@ pub(super) fn find_plan(pass: &Pass<'_>) -> Flow<Result<PlanCopy, String>> {
     Ok(Err(format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label")))
 }
 
-pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
+pub(super) fn refresh(run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
     if run.status.plan.is_some() && (run.is_paused() || run.status.phase == Phase::Promoting) {
         return Ok(());
     }
     let Ok(mut copy) = find_plan(run.pass)? else { return Ok(()) };
     // Only declared variables can be overridden, and a change of one counts as an edit of the plan.
-    let overrides: Vec<_> = deployment.vars.iter().filter(|(name, _)| copy.spec.vars.contains_key(*name)).collect();
+    let overrides: Vec<_> = workload.vars.iter().filter(|(name, _)| copy.spec.vars.contains_key(*name)).collect();
     if !overrides.is_empty() {
         copy.hash = value_hash(&serde_json::json!([copy.hash, overrides]));
         copy.spec.vars.extend(overrides.into_iter().map(|(name, value)| (name.clone(), value.clone())));
@@ -60,16 +60,19 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, deployment: &Deployment) -> Flow {
         return Ok(());
     }
     let shortcut = run.revision.spec.fast_track;
-    copy.spec = fit(copy.spec, shortcut, deployment.recreates);
+    copy.spec = fit(copy.spec, shortcut, workload.recreates);
     let reason = if stored.is_some() { "PlanChanged" } else { "Planned" };
     let was_at_gate = run.status.gate.is_some();
     if stored.is_some() {
-        carry_over(run, &mut copy.spec, deployment.replicas);
+        carry_over(run, &mut copy.spec, workload.replicas);
     }
     let why = match shortcut {
         Some(Shortcut::Restart) => " (a restart skips the steps)",
         Some(Shortcut::Return) => " (a return to a recent stable template skips the steps)",
-        None if deployment.recreates => " (a Recreate Deployment gets gates only)",
+        None if workload.recreates => " (a Recreate Deployment gets gates only)",
+        None if copy.spec.gate_config && run.seen.copyable.is_empty() => {
+            " (gateConfig is off, because the chart's configMaps.namespaces lacks this namespace)"
+        }
         None if was_at_gate && run.status.gate.is_none() => " (the gate has moved, so its approvals start again)",
         None => "",
     };

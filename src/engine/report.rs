@@ -95,8 +95,8 @@ fn essence(status: &RevisionStatus) -> RevisionStatus {
 pub(super) fn share(run: &Run<'_, '_>) -> u32 {
     let seen = run.seen;
     let weight = weights::set_weight(seen).min(100);
-    let is_routed = run.status.traffic.as_ref().is_some_and(|traffic| traffic.canary_service.is_some());
-    let is_separated = seen.pinned_services().next().is_some() || (is_routed && run.status.phase == Phase::Progressing);
+    let is_separated =
+        seen.pinned_services().next().is_some() || (run.is_routed() && run.status.phase == Phase::Progressing);
     let new = run.candidate().filter(|_| !is_separated).map_or(0, |set| u64::from(set.available));
     let old: u64 =
         seen.owned().filter(|set| set.hash != run.revision.spec.hash).map(|set| u64::from(set.available)).sum();

@@ -14,7 +14,7 @@ use crate::{
         span::Span,
         status::{Entry, Outcome, Phase, Progress, RevisionStatus},
     },
-    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+    workloads::{replica_set::ReplicaSet, workload::Workload},
 };
 
 pub(super) struct Run<'p, 'a> {
@@ -50,19 +50,19 @@ pub(super) fn advance<'a>(pass: &mut Pass<'a>, revision: &'a Revision) -> Flow {
 
 impl<'a> Run<'_, 'a> {
     fn go_forward(&mut self) -> Flow {
-        let (deployment, hold) = interrupts::check(self)?;
-        replan::refresh(self, deployment)?;
+        let (workload, hold) = interrupts::check(self)?;
+        replan::refresh(self, workload)?;
         interrupts::check_bypass(self, hold);
         if self.status.bypass.is_none() {
             hooks::listen_for_rollback(self)?;
         }
         if self.status.phase == Phase::Pending {
-            steps::begin(self, deployment, hold)?;
+            steps::begin(self, workload, hold)?;
         }
         if self.status.phase == Phase::Progressing {
-            steps::advance(self, deployment, hold)?;
+            steps::advance(self, workload, hold)?;
         }
-        promote::advance(self, deployment, hold)
+        promote::advance(self, workload, hold)
     }
 
     fn absorb_refusal(&mut self, flow: Flow) -> Flow {
@@ -103,6 +103,10 @@ impl<'a> Run<'_, 'a> {
         self.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name())
     }
 
+    pub fn is_routed(&self) -> bool {
+        self.status.traffic.as_ref().is_some_and(|traffic| traffic.canary_service.is_some())
+    }
+
     pub fn is_paused(&self) -> bool {
         self.status.clock.paused_at.is_some()
     }
@@ -113,8 +117,7 @@ impl<'a> Run<'_, 'a> {
         let trouble = stable.map_or(Ok(None), |set| settle::trouble(self.pass, set))?;
         let trouble = trouble.map(|trouble| format!("Stable is short of pods: {}", trouble.message));
         let is_empty = self.status.phase == Phase::Pending && self.seen.owned().next().is_none();
-        let empty =
-            is_empty.then(|| "There is no stable ReplicaSet, so nothing runs until this change does".to_owned());
+        let empty = is_empty.then(|| "There are no stable pods, so nothing runs until this change does".to_owned());
         let warning = targets::deserted_service(self)?.or(trouble).or(empty);
         self.status.clock.progress = None;
         self.status.message = warning.map_or(message.clone(), |warning| format!("{message}. {warning}"));
@@ -169,18 +172,24 @@ impl<'a> Run<'_, 'a> {
         }
     }
 
-    /// The held Deployment, if it is still the one that this revision was made for.
-    pub fn held(&self) -> Option<(&'a Deployment, &'a Hold)> {
-        self.seen.held().filter(|(deployment, _)| deployment.meta.uid == self.revision.spec.workload.uid)
+    /// The held workload, if it is still the one that this revision was made for.
+    pub fn held(&self) -> Option<(&'a Workload, &'a Hold)> {
+        self.seen.held().filter(|(workload, _)| workload.meta.uid == self.revision.spec.workload.uid)
     }
 
     pub fn canary_hash(&self) -> String {
+        if self.seen.handle.is_daemon_set() {
+            return self.candidate().map(|set| set.pod_hash.clone()).unwrap_or_default();
+        }
         names::canary_pod_hash(&self.revision.meta.uid)
     }
 
     /// The ReplicaSet that Rollgate made for this revision, adopted or not, or that it took back from the Deployment.
     pub fn canary(&self) -> Option<&'a ReplicaSet> {
-        let name = names::replica_set(&self.seen.name, &self.canary_hash());
+        if self.seen.handle.is_daemon_set() {
+            return self.seen.owned_with(&self.revision.spec.hash).filter(|set| set.pods > 0);
+        }
+        let name = names::hashed(&self.seen.handle.name, &self.canary_hash());
         let mut sets =
             self.seen.replica_sets.values().filter(|set| !set.meta.deleting && set.hash == self.revision.spec.hash);
         sets.find(|set| set.meta.name == name || self.revision.meta.controls(&set.meta))

@@ -4,21 +4,20 @@
 
 use serde_json::Value;
 
-use super::{Flow, Observed, Pass, Query, write};
+use super::{Flow, Observed, Pass, Query, in_place, nodes, write};
 use crate::{
     model::{
         hash::{template_hash, text_hash},
         hold::Hold,
         json::Json,
         kind::Kind,
-        marks::POD_HASH,
         selector::Selector,
         span::Span,
     },
     workloads::{
-        deployment::Deployment,
         pod::{Pod, Trouble},
         replica_set::{self, ReplicaSet},
+        workload::Workload,
     },
 };
 
@@ -40,67 +39,82 @@ pub(super) fn stable_template<'a>(seen: &'a Observed, hold: &Hold) -> Option<&'a
 }
 
 /// Makes sure that stable has a ReplicaSet, and that a scale-up from zero would start no other.
-pub(super) fn guard(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow {
+pub(super) fn guard(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold) -> Flow {
+    if workload.handle.is_daemon_set() {
+        return nodes::guard(pass, workload, hold);
+    }
     let seen = pass.seen;
     let stable = seen.stable();
     let is_other = |set: &&ReplicaSet| stable.is_none_or(|stable| stable.meta.uid != set.meta.uid);
-    let would_start = |set: &&ReplicaSet| set.hash == deployment.hash || stable.is_some_and(|it| set.is_newer_than(it));
+    let would_start = |set: &&ReplicaSet| set.hash == workload.hash || stable.is_some_and(|it| set.is_newer_than(it));
     if stable.is_none() {
         if let Some(template) = stable_template(seen, hold) {
-            return recreate(deployment, template);
+            return recreate(workload, template);
         }
         // The hold began before the controller had made a ReplicaSet of the previous template.
         if let Some(live) = seen.owned().filter(|set| set.size > 0).max_by_key(|set| set.available) {
-            return write::hold(deployment, Some(&Hold { stable: live.hash.clone(), ..hold.clone() }));
+            return write::hold(workload, Some(&Hold { stable: live.hash.clone(), ..hold.clone() }));
         }
     }
     for set in seen.owned().filter(is_other).filter(would_start).filter(|set| !set.is_active()) {
         // Recreate waits only for the terminating pods of ReplicaSets that still exist.
-        if !deployment.recreates || pods_of(pass, set)?.iter().all(|pod| pod.ended) {
+        if !workload.recreates || pods_of(pass, set)?.iter().all(|pod| pod.ended) {
             return write::delete(Kind::ReplicaSet, &set.meta);
         }
-        write::ensure_size(&seen.name, set, 0)?;
+        write::ensure_size(&seen.handle.name, set, 0)?;
     }
     Ok(())
 }
 
 fn pods_of<'a>(pass: &mut Pass<'a>, set: &ReplicaSet) -> Flow<Vec<&'a Pod>> {
-    pass.follow(Query::labelled(Kind::Pod, Selector::label(POD_HASH, &set.pod_hash)))?;
-    Ok(pass.seen.pods.values().filter(|pod| set.meta.controls(&pod.meta)).collect())
+    let seen = pass.seen;
+    if let Some(workload) = seen.workload.as_ref().filter(|it| it.handle.is_daemon_set()) {
+        pass.follow(Query::labelled(Kind::Pod, workload.selector.clone()))?;
+        return Ok(seen
+            .pods
+            .values()
+            .filter(|pod| workload.meta.controls(&pod.meta) && pod.revision_hash() == set.pod_hash)
+            .collect());
+    }
+    pass.follow(Query::labelled(Kind::Pod, Selector::label(seen.handle.hash_label(), &set.pod_hash)))?;
+    Ok(seen.pods.values().filter(|pod| set.meta.controls(&pod.meta)).collect())
 }
 
-fn recreate(deployment: &Deployment, template: &Value) -> Flow {
-    let pod_hash = text_hash(&format!("{}/{}", deployment.meta.uid, deployment.meta.generation), 10);
-    let mut set = replica_set::manifest(deployment, template, &pod_hash, 0);
+fn recreate(workload: &Workload, template: &Value) -> Flow {
+    let pod_hash = text_hash(&format!("{}/{}", workload.meta.uid, workload.meta.generation), 10);
+    let mut set = replica_set::manifest(workload, template, &pod_hash, 0);
     let labels = set["spec"]["template"]["metadata"]["labels"].clone();
     set.put(&["metadata", "labels"], labels);
-    set.put(&["metadata", "ownerReferences"], vec![deployment.meta.as_controller(Kind::Deployment)]);
+    set.put(&["metadata", "ownerReferences"], vec![workload.meta.as_controller(Kind::Deployment)]);
     write::create(Kind::ReplicaSet, set)
 }
 
-pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) -> Flow<Settling> {
-    guard(pass, deployment, hold)?;
-    let (seen, name) = (pass.seen, &deployment.meta.name);
+pub(super) fn settle(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold) -> Flow<Settling> {
+    if workload.handle.is_daemon_set() {
+        return in_place::settle(pass, workload, hold);
+    }
+    guard(pass, workload, hold)?;
+    let (seen, name) = (pass.seen, &workload.meta.name);
     let Some(stable) = seen.stable() else { return Ok(Settling::Done) };
     let others: Vec<&ReplicaSet> =
         seen.owned().filter(|set| set.meta.uid != stable.meta.uid && set.is_active()).collect();
-    if deployment.recreates
+    if workload.recreates
         && (!others.is_empty() || stable.intent == Some(0))
-        && !is_clear_of_others(pass, deployment, stable)?
+        && !is_clear_of_others(pass, workload, stable)?
     {
         write::ensure_size(name, stable, stable.size)?;
         others.iter().try_for_each(|set| write::ensure_size(name, set, 0))?;
         return Ok(Settling::Rolling);
     }
     if others.is_empty() {
-        let is_kept_empty = |set: &&ReplicaSet| set.hash == deployment.hash || set.is_newer_than(stable);
+        let is_kept_empty = |set: &&ReplicaSet| set.hash == workload.hash || set.is_newer_than(stable);
         write::ensure_unsized(stable)?;
         seen.owned().filter(|set| !is_kept_empty(set)).try_for_each(write::ensure_unsized)?;
         return Ok(Settling::Done);
     }
-    write::ensure_size(name, stable, deployment.replicas)?;
+    write::ensure_size(name, stable, workload.replicas)?;
     let mut missing =
-        deployment.availability_floor().max(deployment.replicas.min(1)).saturating_sub(stable.surely_available());
+        workload.availability_floor().max(workload.replicas.min(1)).saturating_sub(stable.surely_available());
     for set in &others {
         let kept = missing.min(set.available);
         write::ensure_size(name, set, kept)?;
@@ -114,7 +128,7 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
         return Ok(Settling::Rolling);
     }
     if !hold.fell_back && hold.rejected.is_none() && (failing || best.available > stable.available) {
-        return write::hold(deployment, Some(&Hold { stable: best.hash.clone(), fell_back: true, ..hold.clone() }));
+        return write::hold(workload, Some(&Hold { stable: best.hash.clone(), fell_back: true, ..hold.clone() }));
     }
     Ok(if failing || pass.is_due(PATIENCE.after(PATIENCE.after(hold.requested_at))) {
         Settling::Stuck
@@ -124,9 +138,9 @@ pub(super) fn settle(pass: &mut Pass<'_>, deployment: &Deployment, hold: &Hold) 
 }
 
 /// A ReplicaSet does not count terminating pods, and Recreate must wait for them too.
-fn is_clear_of_others(pass: &mut Pass<'_>, deployment: &Deployment, stable: &ReplicaSet) -> Flow<bool> {
-    pass.follow(Query::labelled(Kind::Pod, deployment.selector.clone()))?;
-    let mut pods = pass.seen.pods.values().filter(|pod| !pod.ended && deployment.selector.matches(&pod.meta.labels));
+fn is_clear_of_others(pass: &mut Pass<'_>, workload: &Workload, stable: &ReplicaSet) -> Flow<bool> {
+    pass.follow(Query::labelled(Kind::Pod, workload.selector.clone()))?;
+    let mut pods = pass.seen.pods.values().filter(|pod| !pod.ended && workload.selector.matches(&pod.meta.labels));
     let others_idle = pass.seen.owned().all(|set| set.meta.uid == stable.meta.uid || !set.is_active());
     Ok(others_idle && pods.all(|pod| stable.meta.controls(&pod.meta)))
 }

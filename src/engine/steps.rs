@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Flow, Query, Stop, checks, gates, hooks, replan,
+    Flow, Query, Stop, checks, gates, hooks, in_place, replan,
     run::Run,
     settle::{self, Settling},
     targets, weights, write,
@@ -15,8 +15,8 @@ use crate::{
     },
     traffic::service::Service,
     workloads::{
-        deployment::Deployment,
         replica_set::{self, ReplicaSet},
+        workload::Workload,
     },
 };
 
@@ -24,8 +24,8 @@ use crate::{
 const STABLE_PATIENCE: Span = Span::seconds(30);
 const STEADY: Span = Span::seconds(30);
 
-pub(super) fn begin(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
-    settle::settle(run.pass, deployment, hold)?;
+pub(super) fn begin(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
+    settle::settle(run.pass, workload, hold)?;
     if run.status.plan.is_none() {
         let cause = replan::find_plan(run.pass)?.err().unwrap_or_default();
         if !run.revision.status.holds("Stalled") {
@@ -39,9 +39,9 @@ pub(super) fn begin(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold)
     Ok(())
 }
 
-pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hold) -> Flow {
-    weights::shed(run, deployment.replicas)?;
-    let settling = settle::settle(run.pass, deployment, hold)?;
+pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
+    weights::shed(run, workload.replicas)?;
+    let settling = settle::settle(run.pass, workload, hold)?;
     if run.status.traffic.is_none() && !run.plan.steps.is_empty() {
         if run.is_paused() {
             return Err(Stop::Wait);
@@ -56,7 +56,11 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
     loop {
         if let Some(step) = run.status.step {
             checks::measure(run, step)?;
-            hold_step(run, deployment, step)?;
+            if workload.handle.is_daemon_set() {
+                in_place::hold_step(run, workload, hold, step)?;
+            } else {
+                hold_step(run, workload, step)?;
+            }
             leave_step(run, step)?;
         }
         let next = run.status.step.unwrap_or(0) + 1;
@@ -65,9 +69,9 @@ pub(super) fn advance(run: &mut Run<'_, '_>, deployment: &Deployment, hold: &Hol
         }
         run.status.step = Some(next);
         run.status.clock.restart_step();
-        let (size, weight) = (run.plan.size_at(next, deployment.replicas), run.plan.weight_at(next));
-        let aim =
-            format!("Step {next} of {}: aiming for weight {weight} with a canary of {size}", run.plan.last_step());
+        let (size, weight) = (run.plan.size_at(next, workload.replicas), run.plan.weight_at(next));
+        let size = if workload.handle.is_daemon_set() { String::new() } else { format!(" with a canary of {size}") };
+        let aim = format!("Step {next} of {}: aiming for weight {weight}{size}", run.plan.last_step());
         run.enter(Phase::Progressing, "StepStarted", aim);
     }
     gates::pass(run, Action::ConfirmPromotion)?;
@@ -97,21 +101,21 @@ fn leave_step(run: &mut Run<'_, '_>, step: u32) -> Flow {
 }
 
 /// Makes the step's pods and weight real, and keeps them so.
-fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow {
+fn hold_step(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> Flow {
     let seen = run.seen;
-    let mut size = run.plan.size_at(step, deployment.replicas);
+    let mut size = run.plan.size_at(step, workload.replicas);
     let frozen = run.is_paused() && run.status.clock.step_reached_at.is_none();
     if frozen {
-        size = size.min(run.canary().map_or(0, |set| set.size).max(run.plan.size_at(step - 1, deployment.replicas)));
+        size = size.min(run.canary().map_or(0, |set| set.size).max(run.plan.size_at(step - 1, workload.replicas)));
     }
     separate_services(run)?;
     // Asked already on leaving a step, but not before the first, nor after an edit of the plan.
     let rises = run.plan.weight_at(step) > run.plan.weight_at(step - 1);
     if rises && !frozen && run.status.clock.step_reached_at.is_none() {
-        let earlier = run.plan.size_at(step - 1, deployment.replicas);
+        let earlier = run.plan.size_at(step - 1, workload.replicas);
         run.canary()
             .filter(|set| set.size < earlier)
-            .map_or(Ok(()), |set| write::ensure_size(&seen.name, set, earlier))?;
+            .map_or(Ok(()), |set| write::ensure_size(&seen.handle.name, set, earlier))?;
         hooks::pass_once(run, HookType::ConfirmTrafficIncrease)?;
     }
     let Some(canary) = run.canary() else {
@@ -119,10 +123,10 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
             run.status.clock.restart_step();
             run.enter(Phase::Progressing, "StepStarted", format!("Step {step} starts again, with a new canary"));
         }
-        return if size == 0 { Ok(()) } else { create_canary(run, deployment, size) };
+        return if size == 0 { Ok(()) } else { create_canary(run, workload, size) };
     };
-    write::ensure_size(&seen.name, canary, size)?;
-    let is_scaled_away = deployment.replicas == 0;
+    write::ensure_size(&seen.handle.name, canary, size)?;
+    let is_scaled_away = workload.replicas == 0;
     track_lapses(run, canary.available < size || is_scaled_away);
     if is_scaled_away {
         return run.rest(format!(
@@ -138,12 +142,12 @@ fn hold_step(run: &mut Run<'_, '_>, deployment: &Deployment, step: u32) -> Flow 
     let weight = if size == 0 { 0 } else { run.plan.weight_at(step) };
     if run.status.clock.step_reached_at.is_none() {
         hooks::pass_once(run, HookType::PreRollout)?;
-        wait_for_stable(run, canary, Amount::Percent(100 - weight.min(100)).of(deployment.replicas))?;
+        wait_for_stable(run, canary, Amount::Percent(100 - weight.min(100)).of(workload.replicas))?;
     }
     weights::raise_to(run, canary, weight)
 }
 
-fn track_lapses(run: &mut Run<'_, '_>, is_short: bool) {
+pub(super) fn track_lapses(run: &mut Run<'_, '_>, is_short: bool) {
     let (clock, now) = (&mut run.status.clock, run.pass.now);
     let Some(reached) = clock.step_reached_at else { return };
     if is_short {
@@ -178,28 +182,28 @@ fn wait_for_stable(run: &mut Run<'_, '_>, canary: &ReplicaSet, needed: u32) -> F
 }
 
 /// Pins the user's Service to stable before any new pod exists, and gives the canary a Service of its own.
-fn separate_services(run: &mut Run<'_, '_>) -> Flow {
+pub(super) fn separate_services(run: &mut Run<'_, '_>) -> Flow {
     let (seen, traffic) = (run.seen, run.status.traffic.clone().unwrap_or_default());
     let (Some(name), Some(canary_name), Some(stable)) = (traffic.service, traffic.canary_service, seen.stable()) else {
         return Ok(());
     };
-    let Some(service) = read_service(run, &name)?.filter(|service| service.is_free_for(&seen.name)) else {
+    let Some(service) = read_service(run, &name)?.filter(|service| service.is_free_for(&seen.handle)) else {
         return run.wait_for(
             0,
             format!("Cannot split traffic: Service {name} is gone, or was narrowed by someone else; restore it"),
         );
     };
-    write::ensure_pin(&seen.name, service, &stable.pod_hash)?;
-    let spec = service.canary_spec(&run.canary_hash());
+    write::ensure_pin(&seen.handle, service, &stable.pod_hash)?;
+    let spec = service.canary_spec(&seen.handle, &run.canary_hash());
     match read_service(run, &canary_name)? {
         None => {
-            let mut metadata = write::intent(&seen.name, marks::CANARY_OF, Some(seen.name.clone()));
+            let mut metadata = write::intent(&seen.handle, marks::CANARY_OF, Some(seen.handle.to_string()));
             service.router_hints.iter().for_each(|(key, value)| metadata.put(&["annotations", key], value.as_str()));
             metadata.put(&["name"], canary_name);
             metadata.put(&["ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
             write::create(Kind::Service, json!({"metadata": metadata, "spec": spec}))
         }
-        Some(found) if found.canary_of.as_ref() != Some(&seen.name) => {
+        Some(found) if found.canary_of.as_ref() != Some(&seen.handle) => {
             run.wait_for(0, format!("Cannot split traffic: {}", targets::name_taken(&canary_name)))
         }
         Some(found) if found.ports != service.ports => {
@@ -220,9 +224,9 @@ pub(super) fn read_service<'a>(run: &mut Run<'_, 'a>, name: &str) -> Flow<Option
     Ok(run.seen.services.get(name))
 }
 
-fn create_canary(run: &Run<'_, '_>, deployment: &Deployment, size: u32) -> Flow {
-    let mut set = replica_set::manifest(deployment, &run.revision.spec.template, &run.canary_hash(), size);
-    json_patch::merge(&mut set["metadata"], &write::size_intent(&run.seen.name, size));
+fn create_canary(run: &Run<'_, '_>, workload: &Workload, size: u32) -> Flow {
+    let mut set = replica_set::manifest(workload, &run.revision.spec.template, &run.canary_hash(), size);
+    json_patch::merge(&mut set["metadata"], &write::size_intent(&run.seen.handle.name, size));
     set.put(&["metadata", "ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
     write::create(Kind::ReplicaSet, set)
 }

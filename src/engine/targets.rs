@@ -11,7 +11,7 @@ use crate::{
         status::{Phase, TrafficTargets},
     },
     traffic::service::Service,
-    workloads::{deployment::pod_labels, replica_set::ReplicaSet},
+    workloads::{replica_set::ReplicaSet, workload::pod_labels},
 };
 
 const MOST_LISTED: usize = 10;
@@ -19,7 +19,7 @@ const MOST_LISTED: usize = 10;
 /// With no single `stable` ReplicaSet there is nothing to pin to, so traffic splits by pod count.
 pub(super) fn discover(run: &mut Run<'_, '_>, stable: Option<&ReplicaSet>) -> Flow<TrafficTargets> {
     let seen = run.seen;
-    let name = run.plan.service().unwrap_or(&seen.name).to_owned();
+    let name = run.plan.service().unwrap_or(&seen.handle.name).to_owned();
     let routed = !run.plan.routes().is_empty() && stable.is_some();
     run.pass.follow(Query::all(Kind::Service))?;
     let labels = pod_labels(&run.revision.spec.template);
@@ -28,8 +28,9 @@ pub(super) fn discover(run: &mut Run<'_, '_>, stable: Option<&ReplicaSet>) -> Fl
         Ok(service) if routed => {
             let canary = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
             let canary_service = canary.unwrap_or_else(|| names::canary_service(&name));
-            let split = Split { workload: seen.name.clone(), service: name.clone(), canary_service, weight: 0 };
+            let split = Split { workload: seen.handle.clone(), service: name.clone(), canary_service, weight: 0 };
             targets.http_routes = find_routes(run, service, &split)?;
+            targets.host = targets.http_routes.iter().find_map(|name| seen.routes.get(name)?.host.clone());
             (targets.service, targets.canary_service) = (Some(name.clone()), Some(split.canary_service));
         }
         Ok(_) => targets.service = Some(name.clone()),
@@ -64,13 +65,16 @@ fn usable_service<'a>(
     if !service.selects(labels) || stable.is_some_and(|set| !service.selects(&pod_labels(&set.template))) {
         return Ok(Err("must select both the stable and the new pods; select only labels that they share".into()));
     }
-    if !service.is_free_for(&seen.name) {
-        return Ok(Err("is already narrowed to one pod-template-hash; give this workload a Service of its own".into()));
+    if !service.is_free_for(&seen.handle) {
+        return Ok(Err(
+            "is already narrowed to the pods of one template; give this workload a Service of its own".into()
+        ));
     }
     run.pass.follow(Query::labelled(Kind::Pod, Selector::of(service.selector.clone())))?;
     let mut selected =
         seen.pods.values().filter(|pod| !pod.ended && !pod.meta.deleting && service.selects(&pod.meta.labels));
-    Ok(match selected.find(|pod| !seen.owned().any(|set| set.meta.controls(&pod.meta))) {
+    let controllers = || seen.owned().map(|set| &set.meta).chain(seen.workload());
+    Ok(match selected.find(|pod| !controllers().any(|controller| controller.controls(&pod.meta))) {
         Some(pod) => Err(format!("also selects pod {}, of another workload; narrow its selector", pod.meta.name)),
         None => Ok(service),
     })
@@ -117,7 +121,7 @@ pub(super) fn deserted_service(run: &mut Run<'_, '_>) -> Flow<Option<String>> {
     let Some(stable) = stable.filter(|stable| *stable != new && run.status.phase == Phase::Pending) else {
         return Ok(None);
     };
-    let name = run.plan.service().unwrap_or(&seen.name).to_owned();
+    let name = run.plan.service().unwrap_or(&seen.handle.name).to_owned();
     let service = steps::read_service(run, &name)?.filter(|service| service.selects(&new) && !service.selects(&stable));
     Ok(service.map(|_| {
         format!("Service {name} selects no running pod; select only labels that the stable and the new pods share")

@@ -53,6 +53,8 @@ pub enum Work {
 pub struct Probing {
     pub probe: Probe,
     pub interval: Span,
+    /// The pod label that has the hashes.
+    pub hash_label: &'static str,
     pub pod_hash: String,
     /// Changes when the canary is resized or loses a pod, since the probe must then find its pods again.
     pub pods: (u32, u32),

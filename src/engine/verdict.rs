@@ -26,7 +26,9 @@ pub(super) fn weigh(
 ) -> (Verdict, String) {
     let Reading::Counts { canary, stable } = *reading else { return judge(check, reading) };
     evidence.add(compare, canary, stable);
-    let what = compare.slower_than.map_or("failed".to_owned(), |limit| format!("took over {limit}"));
+    let what = compare.slower_than.map_or("failed".to_owned(), |limit| {
+        format!("{}took over {limit}", if check.probe.is_some() { "failed or " } else { "" })
+    });
     let (own, other) = (evidence.canary, evidence.stable);
     let counts = format!(
         "{} of the canary's {} requests {what}, and {} of stable's {}",

@@ -18,26 +18,33 @@ pub(super) fn set_weight(seen: &Observed) -> u32 {
 
 pub(super) fn lower_to(seen: &Observed, limit: u32) -> Flow {
     match seen.split_routes().find(|(_, split)| split.weight > limit) {
-        Some((route, split)) => write::split(&seen.name, route, Some(&Split { weight: limit, ..split.clone() })),
+        Some((route, split)) => write::split(&seen.handle, route, Some(&Split { weight: limit, ..split.clone() })),
         None => Ok(()),
     }
 }
 
 /// Takes weight off a canary that has lost pods, or its Service.
 pub(super) fn shed(run: &Run<'_, '_>, replicas: u32) -> Flow {
-    let seen = run.seen;
+    lower_to(run.seen, bearable_now(run, replicas))
+}
+
+pub(super) fn bearable_now(run: &Run<'_, '_>, replicas: u32) -> u32 {
+    let (seen, step) = (run.seen, run.status.step.unwrap_or(0));
     let has_service = seen
         .split_routes()
         .all(|(_, split)| seen.services.get(&split.canary_service).is_some_and(|it| it.canary_of.is_some()));
-    let canary = run.canary().filter(|_| has_service).map_or(0, |set| set.available);
-    let stable = seen.stable().map_or(0, |set| set.available);
-    lower_to(seen, bearable(&run.plan, run.status.step.unwrap_or(0), replicas, canary, stable))
+    let Some(canary) = run.canary().filter(|_| has_service) else { return 0 };
+    if seen.handle.is_daemon_set() {
+        // Its canary can be smaller than the plan says, and stable is short by design.
+        return bearable(&run.plan, step, replicas, canary.available, replicas, canary.size);
+    }
+    bearable(&run.plan, step, replicas, canary.available, seen.stable().map_or(0, |set| set.available), replicas)
 }
 
 /// The highest weight, of this step or an earlier one, scaled by how complete the canary is beside stable.
-fn bearable(plan: &Plan, step: u32, replicas: u32, canary: u32, stable: u32) -> u32 {
+fn bearable(plan: &Plan, step: u32, replicas: u32, canary: u32, stable: u32, largest: u32) -> u32 {
     let at = |step: u32| {
-        let (weight, size) = (plan.weight_at(step), plan.size_at(step, replicas));
+        let (weight, size) = (plan.weight_at(step), plan.size_at(step, replicas).min(largest));
         if canary == 0 || size == 0 {
             return 0;
         }
@@ -52,21 +59,21 @@ fn bearable(plan: &Plan, step: u32, replicas: u32, canary: u32, stable: u32) -> 
 pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) -> Flow {
     let (seen, traffic) = (run.seen, run.status.traffic.clone().unwrap_or_default());
     let (Some(service), Some(canary_service)) = (traffic.service, traffic.canary_service) else { return Ok(()) };
-    let split = Split { workload: seen.name.clone(), service, canary_service, weight };
-    let is_set = |name: &&String| seen.routes.get(*name).is_some_and(|route| route.split(&seen.name) == Some(&split));
+    let split = Split { workload: seen.handle.clone(), service, canary_service, weight };
+    let is_set = |name: &&String| seen.routes.get(*name).is_some_and(|route| route.split(&seen.handle) == Some(&split));
     let unset: Vec<&String> = traffic.http_routes.iter().filter(|name| !is_set(name)).collect();
     if weight > 0 && !unset.is_empty() {
         let unmarked = unset.iter().filter(|name| !seen.routes.contains_key(**name));
         run.pass
             .need(unmarked.map(|name| Query::named(Kind::HttpRoute, name)).chain([slices(&split.canary_service)]))?;
-        if ready_endpoints(seen, &split.canary_service) < canary.size {
+        if ready_endpoints(seen, &split.canary_service) < canary.size.min(canary.available) {
             run.pass.follow(slices(&split.canary_service))?;
             return run
                 .wait_for(canary.available, format!("Waiting for the endpoints of Service {}", split.canary_service));
         }
         for name in unset {
             match seen.routes.get(name) {
-                Some(route) => write::split(&seen.name, route, Some(&split))?,
+                Some(route) => write::split(&seen.handle, route, Some(&split))?,
                 None => run.pass.follow(Query::named(Kind::HttpRoute, name))?,
             }
         }
@@ -100,6 +107,16 @@ fn ready_endpoints(seen: &Observed, service: &str) -> u32 {
     u32::try_from(pods.collect::<std::collections::BTreeSet<_>>().len()).unwrap_or(u32::MAX)
 }
 
+/// The Service must have the new pods before its stable ones go.
+pub(super) fn await_unpinned_endpoints(run: &mut Run<'_, '_>) -> Flow {
+    match run.status.traffic.clone().filter(|_| run.is_routed()).and_then(|traffic| traffic.service) {
+        Some(service) if !endpoints_follow_pin(run, &service)? => {
+            run.wait_for(0, format!("Waiting for the endpoints of Service {service}"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// A Service's slices copy its labels, so they show when their controller has seen the pin come or go.
 pub(super) fn endpoints_follow_pin(run: &mut Run<'_, '_>, service: &str) -> Flow<bool> {
     let seen = run.seen;
@@ -124,7 +141,7 @@ mod tests {
         for (canary, stable, weight) in
             [(5, 10, 50), (4, 10, 40), (1, 10, 10), (0, 10, 0), (1, 2, 50), (1, 0, 50), (0, 0, 0)]
         {
-            assert_eq!(bearable(&plan, 2, 10, canary, stable), weight, "{canary} beside {stable}");
+            assert_eq!(bearable(&plan, 2, 10, canary, stable, 10), weight, "{canary} beside {stable}");
         }
     }
 }

@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 use super::{Flow, Observed, Stop};
 use crate::{
     model::{
+        handle::Handle,
         hold::Hold,
         json::{Json, to_text},
         kind::Kind,
         marks::{self, Pin, Size, Split},
         meta::Meta,
-        names,
     },
     traffic::{http_route::HttpRoute, service::Service},
-    workloads::{deployment::Deployment, replica_set::ReplicaSet},
+    workloads::{replica_set::ReplicaSet, workload::Workload},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,22 +51,26 @@ pub(super) fn delete<T>(kind: Kind, target: &Meta) -> Flow<T> {
 }
 
 /// The metadata that sets an intent, with the labels that find it. With no value, it removes them.
-pub(super) fn intent(workload: &str, key: &str, value: Option<String>) -> Value {
+pub(super) fn intent(workload: &Handle, key: &str, value: Option<String>) -> Value {
     let labels = json!({
         marks::MANAGED: value.as_ref().map(|_| "true"),
-        marks::WORKLOAD: value.as_ref().map(|_| names::workload_id(workload)),
+        marks::WORKLOAD: value.as_ref().map(|_| workload.id()),
     });
     json!({"labels": labels, "annotations": {key: value}})
 }
 
-pub(super) fn hold<T>(deployment: &Deployment, hold: Option<&Hold>) -> Flow<T> {
+pub(super) fn hold<T>(workload: &Workload, hold: Option<&Hold>) -> Flow<T> {
     let metadata =
         json!({"labels": {marks::HELD: hold.map(Hold::state)}, "annotations": {marks::HOLD: hold.map(to_text)}});
-    send(Kind::Deployment, &deployment.meta, Change::Patch(json!({"metadata": metadata})))
+    send(workload.handle.kind, &workload.meta, Change::Patch(json!({"metadata": metadata})))
 }
 
 pub(super) fn size_intent(workload: &str, replicas: u32) -> Value {
-    intent(workload, marks::SIZE, Some(to_text(&Size { workload: workload.to_owned(), replicas, or_more: false })))
+    intent(
+        &workload.into(),
+        marks::SIZE,
+        Some(to_text(&Size { workload: workload.to_owned(), replicas, or_more: false })),
+    )
 }
 
 pub(super) fn ensure_size(workload: &str, set: &ReplicaSet, replicas: u32) -> Flow {
@@ -83,19 +87,23 @@ pub(super) fn ensure_floor(workload: &str, set: &ReplicaSet, replicas: u32) -> F
         return Ok(());
     }
     let floor = to_text(&Size { workload: workload.to_owned(), replicas, or_more: true });
-    send(Kind::ReplicaSet, &set.meta, Change::Patch(json!({"metadata": intent(workload, marks::SIZE, Some(floor))})))
+    send(
+        Kind::ReplicaSet,
+        &set.meta,
+        Change::Patch(json!({"metadata": intent(&workload.into(), marks::SIZE, Some(floor))})),
+    )
 }
 
 pub(super) fn ensure_unsized(set: &ReplicaSet) -> Flow {
     if !set.is_marked() {
         return Ok(());
     }
-    let mut metadata = intent("", marks::SIZE, None);
+    let mut metadata = intent(&Handle::default(), marks::SIZE, None);
     metadata.put(&["annotations", marks::HOLD], Value::Null);
     send(Kind::ReplicaSet, &set.meta, Change::Patch(json!({"metadata": metadata})))
 }
 
-pub(super) fn ensure_pin(workload: &str, service: &Service, pod_hash: &str) -> Flow {
+pub(super) fn ensure_pin(workload: &Handle, service: &Service, pod_hash: &str) -> Flow {
     if service.pinned_hash() == Some(pod_hash) && service.selected_hash.as_deref() == Some(pod_hash) {
         return Ok(());
     }
@@ -105,12 +113,12 @@ pub(super) fn ensure_pin(workload: &str, service: &Service, pod_hash: &str) -> F
 
 pub(super) fn ensure_unpinned(seen: &Observed) -> Flow {
     let Some(service) = seen.pinned_services().next() else { return Ok(()) };
-    send(Kind::Service, &service.meta, Change::Patch(json!({"metadata": intent("", marks::PIN, None)})))
+    send(Kind::Service, &service.meta, Change::Patch(json!({"metadata": intent(&Handle::default(), marks::PIN, None)})))
 }
 
 /// Admission removes the label `managed` with the route's last split.
-pub(super) fn split(workload: &str, route: &HttpRoute, split: Option<&Split>) -> Flow {
-    let key = format!("{}{}", marks::SPLIT, names::workload_id(workload));
+pub(super) fn split(workload: &Handle, route: &HttpRoute, split: Option<&Split>) -> Flow {
+    let key = format!("{}{}", marks::SPLIT, workload.id());
     let labels = json!({marks::MANAGED: "true", &key: split.map(|_| "true")});
     let patch = json!({"metadata": {"labels": labels, "annotations": {key: split.map(to_text)}}});
     send(Kind::HttpRoute, &route.meta, Change::Patch(patch))
@@ -119,10 +127,10 @@ pub(super) fn split(workload: &str, route: &HttpRoute, split: Option<&Split>) ->
 /// Removes what steered traffic, in the order that leaves no route pointing at nothing.
 pub(super) fn ensure_traffic_restored(seen: &Observed) -> Flow {
     if let Some((route, _)) = seen.split_routes().next() {
-        return split(&seen.name, route, None);
+        return split(&seen.handle, route, None);
     }
     if let Some(service) =
-        seen.services.values().find(|it| it.canary_of.as_ref() == Some(&seen.name) && !it.meta.deleting)
+        seen.services.values().find(|it| it.canary_of.as_ref() == Some(&seen.handle) && !it.meta.deleting)
     {
         return delete(Kind::Service, &service.meta);
     }

@@ -16,6 +16,8 @@ const DIGITS: usize = 64;
 pub struct Callback {
     /// The SHA-256 of the token.
     pub token_hash: String,
+    /// The hash of the hook's definition. An edit starts another attempt.
+    pub definition: String,
     /// When the attempt fails for want of a verdict.
     pub expires_at: Timestamp,
     /// Issued, Delivered to the hook, Passed or Failed by its verdict, and then Closed.

@@ -16,7 +16,7 @@ const RATIOS: [f64; 4] = [1.5, 2.0, 4.0, 8.0];
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Compare {
-    /// Count requests that take longer than this as bad, in place of errors.
+    /// Count requests that take longer than this as bad. For a probe, errors stay bad too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slower_than: Option<Span>,
     /// The canary passes once it is shown to have less than this multiple of stable's rate of bad requests. Default 2.

@@ -96,7 +96,9 @@ pub fn parse(command: &str) -> Result<Load, String> {
 fn pace(url: Uri, Options { mut request, length, count, workers, rate }: Options) -> Result<Load, String> {
     let rate = if rate == 0.0 { HIGHEST_RATE.into() } else { rate * f64::from(workers) };
     if rate > HIGHEST_RATE.into() {
-        return Err(format!("-q times -c is above the limit of {HIGHEST_RATE} requests a second; lower one"));
+        return Err(format!(
+            "-q times -c is above the limit of {HIGHEST_RATE} requests a second; lower one, and mind that -c is 50 by default"
+        ));
     }
     let (count, length) = match length {
         Some(length) => ((length.duration().as_secs_f64() * rate).ceil() as u32, length),

@@ -28,6 +28,21 @@ pub struct Hold {
     /// The user's own `spec.paused`.
     #[serde(skip_serializing_if = "is_false")]
     pub owner_paused: bool,
+    /// The user's own strategy for a DaemonSet is OnDelete.
+    #[serde(skip_serializing_if = "is_false")]
+    pub owner_on_delete: bool,
+    /// The nodes on which a DaemonSet's stored template may run. Only the worker sets them, and a new template clears them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// In place of `nodes`, all of them.
+    #[serde(rename = "everywhere", skip_serializing_if = "is_false")]
+    pub is_everywhere: bool,
+    /// The last change came from an edit of the configuration.
+    #[serde(rename = "configEdit", skip_serializing_if = "is_false")]
+    pub is_config_edit: bool,
+    /// A resourceVersion from before the ConfigMaps that the change drops can have been pruned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_version: Option<String>,
     /// The user's own `revisionHistoryLimit`, if the hold has raised it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history_limit: Option<u64>,

@@ -3,6 +3,9 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Deployment,
+    DaemonSet,
+    ControllerRevision,
+    Node,
     ReplicaSet,
     Pod,
     Service,
@@ -26,6 +29,9 @@ impl Kind {
         match self {
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
+            Self::DaemonSet => ("apps/v1", "DaemonSet", "daemonsets"),
+            Self::ControllerRevision => ("apps/v1", "ControllerRevision", "controllerrevisions"),
+            Self::Node => ("v1", "Node", "nodes"),
             Self::Pod => ("v1", "Pod", "pods"),
             Self::Service => ("v1", "Service", "services"),
             Self::EndpointSlice => ("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
@@ -59,7 +65,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        !matches!(self, Self::ClusterPlan | Self::Namespace | Self::WebhookConfiguration)
+        !matches!(self, Self::ClusterPlan | Self::Node | Self::Namespace | Self::WebhookConfiguration)
     }
 
     /// The URL path of the collection. An empty namespace means all of them.

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::Json;
+use super::{handle::Handle, json::Json};
 
 /// The user's label, on a workload or a Namespace, that names a plan.
 pub const PLAN: &str = "rollgate.dev/plan";
@@ -22,6 +22,19 @@ pub const READABLE: &str = "rollgate.dev/readable";
 pub const RUNNABLE: &str = "rollgate.dev/runnable";
 /// Label on a check's Jobs, which tells that check of that revision from all others.
 pub const CHECK: &str = "rollgate.dev/check";
+/// The user's label that opts a Secret in to `gateConfig` with `true`, or a ConfigMap out with `false`.
+pub const GATED: &str = "rollgate.dev/gated";
+
+/// Annotation on a pod template that names the snapshots of its configuration.
+pub const CONFIG: &str = "rollgate.dev/config";
+/// Annotation on a workload with the value of [`CONFIG`] that a person has undone, and that is not proposed again.
+pub const CONFIG_UNDONE: &str = "rollgate.dev/config-undone";
+/// Label on a snapshot, a spare copy or a restored ConfigMap, with the workload's id.
+pub const COPY_FOR: &str = "rollgate.dev/copy-for";
+/// Annotation on a snapshot or a spare copy that names its source.
+pub const COPY_OF: &str = "rollgate.dev/copy-of";
+/// Annotation on a spare copy with the metadata that its source is restored with.
+pub const COPIED_METADATA: &str = "rollgate.dev/copied-metadata";
 
 /// Label on a held workload. Its value tells admission policies the state of the hold.
 pub const HELD: &str = "rollgate.dev/held";
@@ -29,13 +42,13 @@ pub const HELD: &str = "rollgate.dev/held";
 pub const HOLD: &str = "rollgate.dev/hold";
 /// Label on every other object that carries an intent, so that one selector finds them.
 pub const MANAGED: &str = "rollgate.dev/managed";
-/// Label with the [workload's id](super::names::workload_id).
+/// Label with the [workload's id](Handle::id).
 pub const WORKLOAD: &str = "rollgate.dev/workload";
 /// Annotation with a [`Pin`].
 pub const PIN: &str = "rollgate.dev/pin";
-/// Annotation on a Service that Rollgate created. Its value is the workload's name.
+/// Annotation on a Service that Rollgate created. Its value is the workload's [`Handle`].
 pub const CANARY_OF: &str = "rollgate.dev/canary-of";
-/// Annotation on a revision with its workload's name, which a label may be too short for.
+/// Annotation on a revision with its workload's [`Handle`], which a label may be too short for.
 pub const REVISION_OF: &str = "rollgate.dev/revision-of";
 /// Annotation with a [`Size`].
 pub const SIZE: &str = "rollgate.dev/size";
@@ -45,10 +58,13 @@ pub const SPLIT: &str = "split.rollgate.dev/";
 pub const ORIGINAL: &str = "rollgate.dev/original";
 /// Annotation with the field managers of a field that admission rewrites.
 pub const OWNERS: &str = "rollgate.dev/owners";
+/// The same for a workload's `revisionHistoryLimit`.
+pub const HISTORY_OWNERS: &str = "rollgate.dev/history-owners";
 /// Annotation on a Namespace that records who last removed or changed its plan.
 pub const PLAN_CHANGE: &str = "rollgate.dev/plan-change";
 
 pub const POD_HASH: &str = "pod-template-hash";
+pub const REVISION_HASH: &str = "controller-revision-hash";
 
 /// The field manager of the server's writes.
 pub const MANAGER: &str = "rollgate";
@@ -57,7 +73,7 @@ pub const RELEASE_MANAGER: &str = "rollgate-release";
 
 /// Whether a label or annotation is one that only Rollgate may write.
 pub fn is_mark(key: &str) -> bool {
-    [HELD, HOLD, MANAGED, WORKLOAD, PIN, CANARY_OF, REVISION_OF, SIZE, ORIGINAL, OWNERS].contains(&key)
+    [HELD, HOLD, MANAGED, WORKLOAD, PIN, CANARY_OF, REVISION_OF, SIZE, ORIGINAL, OWNERS, HISTORY_OWNERS].contains(&key)
         || key.starts_with(SPLIT)
 }
 
@@ -84,7 +100,7 @@ fn keys(object: &Value, map: &str) -> Vec<String> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pin {
-    pub workload: String,
+    pub workload: Handle,
     pub pod_hash: String,
 }
 
@@ -103,7 +119,7 @@ pub struct Size {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Split {
-    pub workload: String,
+    pub workload: Handle,
     pub service: String,
     pub canary_service: String,
     pub weight: u32,
@@ -114,11 +130,11 @@ pub fn splits(route: &Value) -> Vec<Split> {
     keys.iter().filter(|key| key.starts_with(SPLIT)).filter_map(|key| route.mark(key)).collect()
 }
 
-/// The Deployments that a marked Service, route, ReplicaSet or revision belongs to.
-pub fn workloads(object: &Value) -> Vec<String> {
-    let mut names: Vec<String> = splits(object).into_iter().map(|split| split.workload).collect();
+/// The workloads that a marked Service, route, ReplicaSet or revision belongs to.
+pub fn workloads(object: &Value) -> Vec<Handle> {
+    let mut names: Vec<Handle> = splits(object).into_iter().map(|split| split.workload).collect();
     names.extend(object.mark(PIN).map(|pin: Pin| pin.workload));
-    names.extend(object.mark(SIZE).map(|size: Size| size.workload));
-    names.extend(object.annotation(CANARY_OF).or(object.annotation(REVISION_OF)).map(str::to_owned));
+    names.extend(object.mark(SIZE).map(|size: Size| size.workload.into()));
+    names.extend(object.annotation(CANARY_OF).or(object.annotation(REVISION_OF)).map(Handle::from));
     names
 }

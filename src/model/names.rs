@@ -1,6 +1,6 @@
 //! Names of the objects that Rollgate creates. All are deterministic, so a repeated write collides.
 
-use super::hash::text_hash;
+use super::{handle::Handle, hash::text_hash};
 
 const LABEL_LIMIT: usize = 63;
 const NAME_LIMIT: usize = 253;
@@ -15,13 +15,13 @@ fn fit(stem: &str, suffix: &str, limit: usize) -> String {
     format!("{}-{hash}{suffix}", kept.trim_end_matches(['-', '.']))
 }
 
-/// Identifies a Deployment in a label's value or key.
-pub fn workload_id(deployment: &str) -> String {
-    fit(&format!("deployment.{deployment}"), "", LABEL_LIMIT)
+pub fn label(text: &str) -> String {
+    fit(text, "", LABEL_LIMIT)
 }
 
-pub fn revision(deployment: &str, number: u32) -> String {
-    fit(deployment, &format!("-{number}"), NAME_LIMIT)
+/// A Deployment and a DaemonSet can share a name, and their revisions must not.
+pub fn revision(workload: &Handle, number: u32) -> String {
+    fit(&workload.name, &format!("{}-{number}", if workload.is_daemon_set() { ".ds" } else { "" }), NAME_LIMIT)
 }
 
 /// Taken from the revision's uid, so that no attempt ever meets an earlier attempt's pods.
@@ -29,8 +29,9 @@ pub fn canary_pod_hash(revision_uid: &str) -> String {
     text_hash(revision_uid, 10)
 }
 
-pub fn replica_set(deployment: &str, pod_hash: &str) -> String {
-    fit(deployment, &format!("-{pod_hash}"), NAME_LIMIT)
+/// For a ReplicaSet, a ControllerRevision or a snapshot.
+pub fn hashed(stem: &str, hash: &str) -> String {
+    fit(stem, &format!("-{hash}"), NAME_LIMIT)
 }
 
 pub fn job(cron_job: &str, attempt: &str) -> String {
@@ -42,8 +43,8 @@ pub fn flagger_gate(namespace: &str, name: &str, switch: &str) -> String {
     fit(&format!("{namespace}.{name}"), &format!(".{switch}"), NAME_LIMIT)
 }
 
-pub fn event(deployment: &str, at: jiff::Timestamp) -> String {
-    fit(deployment, &format!(".{:x}", at.as_nanosecond()), NAME_LIMIT)
+pub fn event(workload: &str, at: jiff::Timestamp) -> String {
+    fit(workload, &format!(".{:x}", at.as_nanosecond()), NAME_LIMIT)
 }
 
 pub fn canary_service(service: &str) -> String {
@@ -76,10 +77,18 @@ fn is_word(word: &str) -> bool {
 mod tests {
     use super::*;
 
+    fn workload_id(name: &str) -> String {
+        Handle::from(name).id()
+    }
+
     #[test]
     fn short_names_stay_readable() {
         assert_eq!(workload_id("web"), "deployment.web");
-        assert_eq!(revision("web", 12), "web-12");
+        assert_eq!(revision(&"web".into(), 12), "web-12");
+        assert_eq!(
+            (revision(&"daemonset/web".into(), 1), workload_id("daemonset/web")),
+            ("web.ds-1".into(), "daemonset.web".into())
+        );
         assert_eq!(canary_service("web"), "web-canary");
     }
 
@@ -87,10 +96,10 @@ mod tests {
     fn long_names_fit_and_stay_distinct() {
         let (one, two) = ("a.".repeat(126) + "x", "a.".repeat(126) + "y");
         assert_ne!(workload_id(&one), workload_id(&two));
-        assert_ne!(revision(&one, 1), revision(&two, 1));
+        assert_ne!(revision(&one.as_str().into(), 1), revision(&two.as_str().into(), 1));
         assert!(workload_id(&one).len() <= 63 && is_object_name(&workload_id(&one)));
-        assert!(is_object_name(&revision(&one, u32::MAX)));
-        assert!(is_object_name(&replica_set(&one, "0123456789")));
+        assert!(is_object_name(&revision(&one.as_str().into(), u32::MAX)));
+        assert!(is_object_name(&hashed(&one, "0123456789")));
         assert!(is_service_name(&canary_service(&"s".repeat(63))));
     }
 

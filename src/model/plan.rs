@@ -51,6 +51,12 @@ pub struct Plan {
     /// Where to send a message when a change is held, waits for an approval, is promoted or fails. At most 5.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alerts: Vec<Alert>,
+    /// Also hold edits of the ConfigMaps that the workload uses, and of Secrets with the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It needs the chart's configMaps.namespaces.
+    #[serde(default, skip_serializing_if = "super::hold::is_false")]
+    pub gate_config: bool,
+    /// For a DaemonSet, the percentage of nodes that must have an available pod. The others are excused after a minute. Default 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_threshold: Option<u32>,
     /// How long a revision may go without progress. Time at a gate or in a pause does not count. Default 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress_deadline: Option<Span>,
@@ -130,9 +136,12 @@ pub struct Step {
     /// The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weight: Option<u32>,
-    /// Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas.
+    /// Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Amount>,
+    /// For a DaemonSet, how the nodes that this step adds are chosen. A Deployment ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<NodeRule>,
     /// How long to stay once the pods are ready and the weight is set, such as 2m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<Span>,
@@ -142,6 +151,17 @@ pub struct Step {
     /// Wait for confirm-step after the duration and the checks. Write {} for one approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRule {
+    /// Labels that the nodes must have. The step's replicas then counts among these nodes.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub selector: Values,
+    /// A node label, such as topology.kubernetes.io/zone, over whose values the nodes are spread evenly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread_over: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -198,7 +218,7 @@ impl Plan {
 
     /// The canary's size at a step, for a workload of `replicas` pods.
     pub fn size_at(&self, step: u32, replicas: u32) -> u32 {
-        let amounts = self.steps_through(step).filter_map(|step| step.replicas.or(step.weight.map(Amount::Percent)));
+        let amounts = self.steps_through(step).filter_map(Step::amount);
         amounts.map(|amount| amount.of(replicas)).max().unwrap_or(0)
     }
 
@@ -253,6 +273,10 @@ impl Plan {
         self.progress_deadline.unwrap_or(Span::seconds(600))
     }
 
+    pub fn threshold(&self) -> u32 {
+        self.ready_threshold.unwrap_or(100)
+    }
+
     pub fn kept_revisions(&self) -> usize {
         self.history_limit.unwrap_or(10).max(1) as usize
     }
@@ -279,6 +303,16 @@ impl Plan {
         stages.extend(self.promotion_gate().map(|_| "confirm-promotion".to_owned()));
         stages.push("promote".to_owned());
         stages.join(" > ")
+    }
+}
+
+impl Step {
+    pub fn amount(&self) -> Option<Amount> {
+        self.replicas.or(self.weight.map(Amount::Percent))
+    }
+
+    pub fn selects_nodes(&self) -> bool {
+        self.nodes.as_ref().is_some_and(|rule| !rule.selector.is_empty())
     }
 }
 

@@ -32,6 +32,7 @@ struct Series {
     buckets: &'static str,
     millis_in_unit: f64,
     matchers: Vec<String>,
+    /// A request that its client gave up on is none.
     successes: &'static [&'static str],
 }
 
@@ -39,6 +40,8 @@ impl Series {
     fn of(exporter: Exporter, Side { namespace, hash, service }: Side<'_>) -> Self {
         let pods = [("namespace", "pod"), ("kubernetes_namespace", "kubernetes_pod_name")]
             .map(|(space, pod)| format!(r#"{space}="{namespace}",{pod}=~".+-{hash}-.+""#));
+        // The name of a DaemonSet's pod has no hash.
+        let pods = [&pods[..], &[format!(r#"namespace="{namespace}",controller_revision_hash="{hash}""#)]].concat();
         // The Prometheus Operator renames a label that clashes with its own.
         let prefixes = ["", "exported_"];
         match exporter {
@@ -46,8 +49,8 @@ impl Series {
                 counter: "istio_requests_total",
                 buckets: "istio_request_duration_milliseconds_bucket",
                 millis_in_unit: 1.0,
-                matchers: pods.map(|pod| format!(r#"reporter="destination",{pod}"#)).into(),
-                successes: &[r#"response_code!~"5..""#],
+                matchers: pods.iter().map(|pod| format!(r#"reporter="destination",{pod}"#)).collect(),
+                successes: &[r#"response_code!~"5..|0""#],
             },
             Exporter::Traefik => Self {
                 counter: "traefik_service_requests_total",
@@ -56,7 +59,7 @@ impl Series {
                 matchers: prefixes
                     .map(|it| format!(r#"{it}service=~"{namespace}-{service}-(http-)?[0-9]+@kubernetes.*""#))
                     .into(),
-                successes: &[r#"code!~"5..""#],
+                successes: &[r#"code!~"5..|499""#],
             },
             Exporter::IngressNginx => {
                 let direct =
@@ -67,14 +70,14 @@ impl Series {
                     buckets: "nginx_ingress_controller_request_duration_seconds_bucket",
                     millis_in_unit: 1000.0,
                     matchers: direct.into_iter().chain([diverted]).collect(),
-                    successes: &[r#"status!~"5..""#],
+                    successes: &[r#"status!~"5..|499""#],
                 }
             }
             Exporter::Pod => Self {
                 counter: "http_request_duration_seconds_count",
                 buckets: "http_request_duration_seconds_bucket",
                 millis_in_unit: 1000.0,
-                matchers: pods.into(),
+                matchers: pods,
                 // Named positively, so that a series with neither label is no success.
                 successes: &[r#"status=~"[1-4]..""#, r#"code=~"[1-4]..""#],
             },
@@ -117,8 +120,11 @@ pub fn builtin(builtin: Builtin, exporter: Exporter, side: Side<'_>, window: &st
         }
         Builtin::RequestDuration => {
             let series = Series::of(exporter, side);
-            let buckets = rates(&series.select(series.buckets, &[""]));
-            format!("{} * histogram_quantile(0.99, sum by (le) ({buckets}))", series.millis_in_unit)
+            let [all, finite] = ["", r#"le!="+Inf""#]
+                .map(|it| format!("sum by (le) ({})", rates(&series.select(series.buckets, &[it]))));
+            // Beyond the last bucket the quantile would be that bucket's edge, which can pass a higher limit.
+            let beyond = format!("vector(Inf) and max({finite}) < 0.99 * max({all})");
+            format!("{beyond} or {} * histogram_quantile(0.99, {all})", series.millis_in_unit)
         }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     decision::{Action, Decision, Refusal},
+    handle::Handle,
     hash::template_hash,
     hold::Hold,
     json::Json,
@@ -76,7 +77,7 @@ pub struct RevisionSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadRef {
-    /// The workload's kind.
+    /// Deployment or DaemonSet.
     pub kind: String,
     /// The workload's name.
     pub name: String,
@@ -88,6 +89,12 @@ pub struct WorkloadRef {
 pub enum Shortcut {
     Restart,
     Return,
+}
+
+impl WorkloadRef {
+    pub fn handle(&self) -> Handle {
+        Handle::of_kind(&self.kind, &self.name)
+    }
 }
 
 impl RevisionSpec {

@@ -20,7 +20,7 @@ pub struct Probe {
     /// HTTP1 (the default), HTTP2 without TLS, or GRPC, which calls the standard health service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<Protocol>,
-    /// The URL of the route's gateway, such as http://traefik.traefik. Requests then go through the route, to both sides, and with mode Report the check is plain load. The header host defaults to the route's first host name.
+    /// The URL of the route's gateway, such as http://traefik.traefik. Requests then go through the route, to both sides. That is load for other checks, so it needs mode Report. The header host defaults to the route's first host name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<String>,
     /// The pods' port. Default: the first port of their first container that has one.

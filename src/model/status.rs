@@ -45,6 +45,9 @@ pub struct RevisionStatus {
     /// The Service and routes that were found when the canary began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<TrafficTargets>,
+    /// A DaemonSet's canary nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<ChosenNodes>,
     /// The last measurement of each check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
@@ -103,13 +106,21 @@ impl fmt::Display for Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Side {
-    /// The pods' pod-template-hash label.
+    /// The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_hash: Option<String>,
     /// How many pods are wanted.
     pub replicas: u32,
     /// How many have been ready for minReadySeconds.
     pub available_replicas: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChosenNodes {
+    /// Their names, sorted.
+    pub names: Vec<String>,
+    /// The hash of the step that they were last chosen for.
+    pub basis: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +147,9 @@ pub struct TrafficTargets {
     /// The HTTPRoutes that carry the weight. With none, traffic splits by pod count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub http_routes: Vec<String>,
+    /// Their first host name, which a probe through the gateway asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// Other Services that select the canary pods, and send them traffic whatever the weight. At most 10 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_services: Vec<String>,

@@ -88,6 +88,7 @@ impl Faults {
             self.alerts(plan);
         }
         self.require(plan.deadline() >= Span::seconds(1), "progressDeadline", "use 1s or more");
+        self.require((1..=100).contains(&plan.threshold()), "readyThreshold", "use a percentage from 1 to 100");
         let at_most = format!("use {MOST_HISTORY} or less");
         self.require(plan.history_limit.unwrap_or(0) <= MOST_HISTORY, "historyLimit", &at_most);
         self.require(
@@ -165,6 +166,7 @@ impl Faults {
             let name = format!("{field}.replicas");
             let shrinks =
                 plan.steps.iter().take(index as usize).any(|earlier| match (earlier.replicas, step.replicas) {
+                    _ if earlier.selects_nodes() || step.selects_nodes() => false,
                     (Some(Amount::Count(before)), Some(Amount::Count(now)))
                     | (Some(Amount::Percent(before)), Some(Amount::Percent(now))) => now < before,
                     _ => false,
@@ -185,6 +187,11 @@ impl Faults {
                 *step != Default::default(),
                 &field,
                 "it is empty; set weight, replicas, duration, checks or gate",
+            );
+            self.require(
+                step.nodes.is_none() || step.amount().is_some(),
+                &format!("{field}.nodes"),
+                "say how many of them; set replicas, such as 100% for all",
             );
             self.gate(&format!("{field}.gate"), step.gate.as_ref());
         }
@@ -261,6 +268,8 @@ mod tests {
                 "spec.hooks[0].async",
             ),
             (json!({"alerts": [{"name": "a", "type": "Slack"}]}), "spec.alerts[0]: set url"),
+            (json!({"steps": [{"nodes": {"spreadOver": "zone"}}]}), "spec.steps[0].nodes: say how many"),
+            (json!({"readyThreshold": 0}), "spec.readyThreshold: use"),
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
             (json!({"traffic": {"routes": [{"kind": "Pigeon"}]}}), "spec.traffic.routes[0].kind: unknown variant"),

@@ -220,7 +220,9 @@ async fn append(
         Revision::read(stored).map_err(|error| Problem::new(500, format!("cannot read the revision: {error}")))?;
     let Some(signed) = wish.sign(&revision, user, Timestamp::now())? else { return Ok(Some(stored.clone())) };
     if wish.action.needs_current_template() {
-        let workload = cluster.get(Place::new(Kind::Deployment, place.namespace, &revision.spec.workload.name)).await?;
+        let workload = cluster
+            .get(Place::new(revision.spec.workload.handle().kind, place.namespace, &revision.spec.workload.name))
+            .await?;
         revision.check_current(&workload.unwrap_or_default())?;
     }
     let decisions: Vec<Value> = stored["spec"]["decisions"].items().iter().cloned().chain([json!(signed)]).collect();

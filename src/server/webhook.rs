@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     admission::{self, Admitted, Answers, Halt, Hook, Question, Request, wire::Review},
-    cluster::{Cluster, Place},
+    cluster::{Cluster, Place, version_of},
+    engine::Query,
 };
 
 /// A review holds two objects, and the API server takes at most 3 MiB for each.
@@ -67,6 +68,13 @@ async fn judge(webhook: &Webhook, hook: Hook, review: &Review) -> Result<Admitte
         let answer = match &question {
             Question::May { verb, revision } => cluster.may(user, verb, namespace, revision.as_deref()).await?.into(),
             Question::Read { kind, name } => cluster.get(Place::new(*kind, namespace, name)).await?.unwrap_or_default(),
+            Question::List { kind, labels } => {
+                cluster.query(namespace, &Query::labelled(*kind, labels.clone())).await?
+            }
+            Question::Version { kind, name } => {
+                let list = cluster.query(namespace, &Query::named(*kind, name)).await;
+                list.map_or(Value::Null, |list| version_of(&list).into())
+            }
         };
         answers.insert(question, answer);
     }

@@ -15,7 +15,7 @@ use crate::{
 
 pub async fn run(caller: Caller<'_>, alert: &Alert, message: &Message) -> Result<Reading, Failure> {
     let (url, secret, body) = (alert.url.as_deref(), alert.secret_ref.as_ref(), &render(alert.format, message));
-    let reply = caller.post(Post { url, secret, body, timeout: Span::seconds(10), retries: 3 }).await?;
+    let reply = caller.post(Post { url, secret, body, timeout: Span::seconds(10), retries: 5 }).await?;
     // The body may quote the URL, which is a secret.
     if reply.status.is_success() { Ok(Reading::Agreed) } else { Err(failure(format!("status {}", reply.status))) }
 }

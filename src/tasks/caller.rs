@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Context;
 use crate::{
     egress::{self, Failure, Reply, Transport, credentials::Credentials, failure, guard},
-    engine::Task,
-    model::{analysis::SecretRef, hash::text_hash, span::Span},
+    engine::{Task, Work},
+    model::{analysis::SecretRef, hash::text_hash, source::Preset, span::Span},
 };
 
 const QUERY_TIMEOUT: Span = Span::seconds(10);
@@ -79,10 +79,15 @@ impl Caller<'_> {
         }
     }
 
+    fn preset(self) -> Option<Preset> {
+        let Work::Query(check, _) = &self.task.work else { return None };
+        check.web.as_ref()?.preset
+    }
+
     async fn credentials(self, secret: Option<&SecretRef>) -> Result<Option<Credentials>, Failure> {
         let Some(secret) = secret else { return Ok(None) };
         let home = if self.task.is_of_cluster_plan { &self.context.settings.own_namespace } else { self.namespace };
-        Credentials::read(&self.context.cluster, home, &secret.name).await.map(Some)
+        Credentials::read(&self.context.cluster, home, &secret.name, self.preset()).await.map(Some)
     }
 
     async fn send(self, credentials: Option<Credentials>, mut request: Request<String>) -> Result<Reply, Failure> {
@@ -94,6 +99,9 @@ impl Caller<'_> {
         credentials.add_to(&mut request);
         let is_tls = request.uri().scheme_str() == Some("https");
         let transport = if is_tls { Transport::Tls(credentials.authorities.as_deref()) } else { Transport::Http1 };
-        egress::exchange(address, transport, request.map(Into::into)).await
+        let reply = egress::exchange(address, transport, request.map(Into::into)).await?;
+        // Only an error's text is ever shown, and some vendors send that with status 200.
+        let may_be_shown = reply.status.as_u16() > 202 || self.preset().is_some();
+        Ok(if may_be_shown { Reply { body: credentials.redact(&reply.body).into(), ..reply } } else { reply })
     }
 }

@@ -103,7 +103,7 @@ async fn result(cluster: &Cluster, namespace: &str, run: &JobRun, name: &str) ->
             let message = if has_succeeded {
                 format!("Job {name} succeeded")
             } else {
-                format!("Job {name} failed: {}; see `kubectl logs job/{name}`", end["message"].text())
+                format!("Job {name} failed: {}; see `kubectl logs job/{name} -n {namespace}`", end["message"].text())
             };
             return Ok(Reading::Ran { has_succeeded, message });
         }

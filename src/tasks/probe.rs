@@ -13,7 +13,7 @@ use super::{
 use crate::{
     egress::{Failure, failure, guard},
     engine::{Probing, Query, Reading},
-    model::{compare::Tally, json::Json, kind::Kind, marks::POD_HASH, selector::Selector, source::Probe, span::Span},
+    model::{compare::Tally, json::Json, kind::Kind, selector::Selector, source::Probe, span::Span},
 };
 
 const MOST_REQUESTS: u32 = 20_000;
@@ -22,7 +22,7 @@ pub async fn run(context: &Context, namespace: &str, probing: &Probing) -> Resul
     let Probing { probe, interval, pod_hash, .. } = probing;
     let targets = match &probe.gateway {
         Some(url) => vec![gateway(context, namespace, &url.parse().map_err(failure)?).await?],
-        None => pods(context, namespace, probe, pod_hash).await?,
+        None => pods(context, namespace, probing, pod_hash).await?,
     };
     if targets.is_empty() {
         return Err(failure("the canary has no ready pod"));
@@ -31,9 +31,10 @@ pub async fn run(context: &Context, namespace: &str, probing: &Probing) -> Resul
     let count = seconds.saturating_mul(probe.rate.unwrap_or(10)).clamp(1, MOST_REQUESTS);
     let sample = |targets| load::generate(probe, targets, count, interval.duration()).collect::<Vec<_>>();
     let Some(baseline) = &probing.baseline else { return Ok(summary(&sample(targets).await)) };
-    let others = pods(context, namespace, probe, &baseline.pod_hash).await?;
+    let others = pods(context, namespace, probing, &baseline.pod_hash).await?;
     let (canary, stable) = futures::join!(sample(targets), sample(others));
-    let is_bad = |it: &Sample| baseline.slower_than.map_or(it.result.is_err(), |limit| it.latency > limit.duration());
+    let is_bad =
+        |it: &Sample| it.result.is_err() || baseline.slower_than.is_some_and(|limit| it.latency > limit.duration());
     let [canary, stable] = [canary, stable].map(|samples| tally(&samples, is_bad));
     Ok(Reading::Counts { canary, stable })
 }
@@ -65,14 +66,14 @@ async fn gateway(context: &Context, namespace: &str, url: &Uri) -> Result<Target
     })
 }
 
-async fn pods(context: &Context, namespace: &str, probe: &Probe, pod_hash: &str) -> Result<Vec<Target>, Failure> {
-    let query = Query::labelled(Kind::Pod, Selector::label(POD_HASH, pod_hash));
+async fn pods(context: &Context, namespace: &str, probing: &Probing, pod_hash: &str) -> Result<Vec<Target>, Failure> {
+    let query = Query::labelled(Kind::Pod, Selector::label(probing.hash_label, pod_hash));
     let pods = context.cluster.query(namespace, &query).await.map_err(failure)?;
     let is_ready = |pod: &&Value| {
         pod["metadata"]["deletionTimestamp"].is_null()
             && pod["status"]["conditions"].items().iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
     };
-    pods["items"].items().iter().filter(is_ready).map(|pod| target(pod, probe)).collect()
+    pods["items"].items().iter().filter(is_ready).map(|pod| target(pod, &probing.probe)).collect()
 }
 
 fn target(pod: &Value, probe: &Probe) -> Result<Target, Failure> {

@@ -69,6 +69,7 @@ fn answer(preset: Preset, document: &Value) -> Result<Reading, Failure> {
     let (series, points) = match preset {
         Preset::Datadog => (&document["series"], "$.pointlist[*][1]"),
         Preset::NewRelic => (&document["data"]["actor"]["account"]["nrql"]["results"], "$.*"),
+        Preset::Dynatrace if document["result"].items().len() > 1 => (&document["result"], ""),
         Preset::Dynatrace => (&document["result"][0]["data"], "$.values[*]"),
         Preset::Graphite => (document, "$.datapoints[*][0]"),
     };
@@ -128,6 +129,7 @@ mod tests {
             (Dynatrace, json!({"result": [{"data": [{"values": [null]}]}]}), Some(Empty)),
             (Dynatrace, json!({"result": [{"data": [{"values": [0]}]}]}), Some(Number(0.0))),
             (Graphite, json!([{"datapoints": [["1", 10], [null, 20]]}]), Some(Number(1.0))),
+            (Dynatrace, json!({"result": [{"data": [{"values": [0]}]}, {"data": []}]}), Some(Several(2))),
             (Graphite, json!([]), Some(Empty)),
             (Graphite, json!({"healthy": true}), None),
         ] {

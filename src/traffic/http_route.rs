@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{
+    handle::Handle,
     json::{Json, one_line},
     marks::{self, Split},
     meta::Meta,
@@ -49,8 +50,8 @@ impl HttpRoute {
         Self { meta, splits, host: host.map(str::to_owned), namespace, rules: original.rules, lag }
     }
 
-    pub fn split(&self, workload: &str) -> Option<&Split> {
-        self.splits.iter().find(|split| split.workload == workload)
+    pub fn split(&self, workload: &Handle) -> Option<&Split> {
+        self.splits.iter().find(|split| split.workload == *workload)
     }
 
     pub fn points_at(&self, service: &str) -> bool {

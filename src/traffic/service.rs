@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::{
+    handle::Handle,
     json::Json,
-    marks::{self, POD_HASH, Pin},
+    marks::{self, POD_HASH, Pin, REVISION_HASH},
     meta::Meta,
     selector::{Labels, Selector},
 };
@@ -27,9 +28,9 @@ pub struct Service {
     /// Without the pin.
     pub selector: Labels,
     pub pin: Option<Pin>,
-    /// The `pod-template-hash` that the stored selector really has.
+    /// The template's hash that the stored selector really has.
     pub selected_hash: Option<String>,
-    pub canary_of: Option<String>,
+    pub canary_of: Option<Handle>,
     /// Without node ports, which only one Service can have.
     pub ports: Vec<Value>,
     /// The spec's other fields that shape how requests reach a pod.
@@ -50,10 +51,10 @@ impl Service {
         let annotations = Labels::deserialize(&object["metadata"]["annotations"]).unwrap_or_default().into_iter();
         Self {
             meta: Meta::read(object),
-            selected_hash: selector.remove(POD_HASH),
+            selected_hash: selector.remove(POD_HASH).or(selector.remove(REVISION_HASH)),
             selector,
             pin: object.mark(marks::PIN),
-            canary_of: object.annotation(marks::CANARY_OF).map(str::to_owned),
+            canary_of: object.annotation(marks::CANARY_OF).map(Handle::from),
             ports,
             behaviour: spec
                 .as_object()
@@ -75,16 +76,16 @@ impl Service {
     }
 
     /// Whether Rollgate may narrow it for `workload`: nobody else has.
-    pub fn is_free_for(&self, workload: &str) -> bool {
+    pub fn is_free_for(&self, workload: &Handle) -> bool {
         self.canary_of.is_none()
-            && self.pin.as_ref().map_or(self.selected_hash.is_none(), |pin| pin.workload == workload)
+            && self.pin.as_ref().map_or(self.selected_hash.is_none(), |pin| pin.workload == *workload)
     }
 
     /// The spec of a Service with the same ports that selects only the pods of `pod_hash`.
-    pub fn canary_spec(&self, pod_hash: &str) -> Value {
+    pub fn canary_spec(&self, workload: &Handle, pod_hash: &str) -> Value {
         let mut spec = self.behaviour.clone();
         spec.put(&["ports"], self.ports.clone());
-        spec.put(&["selector"], json!({POD_HASH: pod_hash}));
+        spec.put(&["selector"], json!({workload.hash_label(): pod_hash}));
         spec
     }
 }

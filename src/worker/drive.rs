@@ -9,7 +9,7 @@ use crate::{
     admission::{self, Hook},
     cluster::{self, Cluster, Place, lease::Fence, version_of},
     engine::{self, Change, Event, Next, Observed, Query, Task, Write},
-    model::{decision::User, json::Json, kind::Kind, meta::Meta, revision::Revision},
+    model::{decision::User, handle::Handle, json::Json, kind::Kind, meta::Meta, revision::Revision},
 };
 
 /// After this many writes, what was read is too old to go on with.
@@ -62,8 +62,8 @@ pub fn identity(object: &Value) -> String {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(cluster: &'a Cluster, writer: Writer<'a>, namespace: &str, name: &str) -> Self {
-        let mut seen = Observed::new(namespace, name);
+    pub fn new(cluster: &'a Cluster, writer: Writer<'a>, namespace: &str, workload: Handle) -> Self {
+        let mut seen = Observed::new(namespace, workload);
         seen.is_offline = matches!(writer, Writer::Offline);
         Self {
             cluster,
@@ -110,7 +110,7 @@ impl<'a> Driver<'a> {
                         Err(Halt::Cluster(error))
                             if error.code().is_some() && !matches!(write.change, Change::Status(_)) =>
                         {
-                            let (namespace, workload) = (&self.seen.namespace, &self.seen.name);
+                            let (namespace, workload) = (&self.seen.namespace, &self.seen.handle.name);
                             tracing::warn!(namespace, workload, kind = write.kind.name(), name = write.target.name, %error, "write refused");
                             self.seen.refusal = Some(error.to_string());
                         }
@@ -204,11 +204,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn report(&self, events: Vec<Event>) {
-        let (namespace, workload) = (&self.seen.namespace, &self.seen.name);
+        let (namespace, workload) = (&self.seen.namespace, &self.seen.handle.name);
         for event in events {
             tracing::info!(namespace, workload, reason = event.reason, "{}", event.message);
             let Some(meta) = self.seen.workload() else { continue };
-            let subject = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": workload, "uid": meta.uid});
+            let subject = json!({"apiVersion": "apps/v1", "kind": self.seen.handle.kind.name(), "namespace": namespace, "name": workload, "uid": meta.uid});
             self.cluster.record_event(subject, event.warning, &event.reason, &event.message).await;
         }
     }
@@ -223,7 +223,7 @@ pub async fn replace_offline(
     own: bool,
 ) -> Result<Value, Halt> {
     let hook = match place.kind {
-        Kind::Deployment => Hook::Deployment,
+        Kind::Deployment | Kind::DaemonSet => Hook::Workload,
         Kind::Service => Hook::Service,
         Kind::HttpRoute => Hook::HttpRoute,
         _ => Hook::ReplicaSet,
@@ -231,7 +231,13 @@ pub async fn replace_offline(
     let user = User { username: if own { String::new() } else { cluster.own_username().await? }, ..User::default() };
     let request =
         admission::Request { hook, namespace: place.namespace, object, old, user: &user, own, now: Timestamp::now() };
-    let admitted = admission::review(request, &admission::Answers::new()).map_err(|halt| {
+    let mut answers = admission::Answers::new();
+    if let Err(admission::Halt::Ask(question @ admission::Question::Version { .. })) =
+        admission::review(request, &answers)
+    {
+        answers.insert(question, Value::Null);
+    }
+    let admitted = admission::review(request, &answers).map_err(|halt| {
         let message = match halt {
             admission::Halt::Deny(refusal) => refusal.to_string(),
             admission::Halt::Ask(_) => "this change needs the server".to_owned(),

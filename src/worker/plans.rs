@@ -36,7 +36,12 @@ async fn describe(shared: &Shared, key: &Key) -> Result<()> {
     let _permit = shared.permits.acquire().await;
     let place = Place::new(key.kind, &key.namespace, &key.name);
     let Some(plan) = shared.cluster.get(place).await? else { return Ok(()) };
-    if let Some(status) = plan_status::wanted(&plan, Timestamp::now()).filter(|_| shared.fence.is_open()) {
+    let may_copy = if key.namespace.is_empty() {
+        !shared.scope.config_maps.is_empty()
+    } else {
+        !shared.scope.copyable(&key.namespace).is_empty()
+    };
+    if let Some(status) = plan_status::wanted(&plan, may_copy, Timestamp::now()).filter(|_| shared.fence.is_open()) {
         shared.cluster.set_status(place, version_of(&plan), &to_value(&status)).await?;
     }
     Ok(())

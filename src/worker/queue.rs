@@ -8,14 +8,14 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::model::kind::Kind;
+use crate::model::{handle::Handle, kind::Kind};
 
 /// Beyond this many waiting versions, the task simply runs again.
 const MOST_VERSIONS: usize = 64;
 /// Matches no version that was read.
 const UNKNOWN: &str = "";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub kind: Kind,
     pub namespace: String,
@@ -73,8 +73,9 @@ impl Queue {
         let mut inboxes = lock(&self.0);
         match wakeup {
             Wakeup::Workloads { namespace } => {
-                let concerns =
-                    |key: &Key| key.kind == Kind::Deployment && (namespace.is_empty() || key.namespace == namespace);
+                let concerns = |key: &Key| {
+                    Handle::KINDS.contains(&key.kind) && (namespace.is_empty() || key.namespace == namespace)
+                };
                 inboxes.iter().filter(|(key, _)| concerns(key)).for_each(|(_, inbox)| inbox.push(UNKNOWN));
                 None
             }

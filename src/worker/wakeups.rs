@@ -19,7 +19,15 @@ pub fn all(cluster: &Cluster, namespaces: &[String]) -> impl Stream<Item = Wakeu
     let everywhere = [String::new()];
     let mut streams = vec![watch(cluster, Kind::ClusterPlan, ""), watch(cluster, Kind::Namespace, "")];
     for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
-        let kinds = [Kind::Deployment, Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute, Kind::Plan];
+        let kinds = [
+            Kind::Deployment,
+            Kind::DaemonSet,
+            Kind::Revision,
+            Kind::ReplicaSet,
+            Kind::Service,
+            Kind::HttpRoute,
+            Kind::Plan,
+        ];
         streams.extend(kinds.map(|kind| watch(cluster, kind, namespace)));
     }
     stream::select_all(streams)
@@ -27,7 +35,7 @@ pub fn all(cluster: &Cluster, namespaces: &[String]) -> impl Stream<Item = Wakeu
 
 fn watch(cluster: &Cluster, kind: Kind, namespace: &str) -> BoxStream<'static, Wakeup> {
     let (labels, fields) = match kind {
-        Kind::Deployment => (marks::HELD, ""),
+        Kind::Deployment | Kind::DaemonSet => (marks::HELD, ""),
         Kind::Revision => ("", UNFINISHED),
         Kind::Namespace => (marks::PLAN, ""),
         Kind::Plan | Kind::ClusterPlan => ("", ""),
@@ -49,9 +57,9 @@ fn concerned(kind: Kind, object: &Value, version: String) -> Vec<Wakeup> {
     let wake =
         |kind, name| Wakeup::Object { key: Key { kind, namespace: namespace.clone(), name }, version: version.clone() };
     match kind {
-        Kind::Deployment => vec![wake(kind, name)],
+        Kind::Deployment | Kind::DaemonSet => vec![wake(kind, name)],
         Kind::Namespace => vec![Wakeup::Workloads { namespace: name }],
         Kind::Plan | Kind::ClusterPlan => vec![wake(kind, name), Wakeup::Workloads { namespace: namespace.clone() }],
-        _ => marks::workloads(object).into_iter().map(|workload| wake(Kind::Deployment, workload)).collect(),
+        _ => marks::workloads(object).into_iter().map(|workload| wake(workload.kind, workload.name)).collect(),
     }
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::metrics::Metrics,
-    model::{kind::Kind, span::Span},
+    model::{handle::Handle, kind::Kind, span::Span},
     tasks::runner::Runner,
 };
 
@@ -21,29 +21,31 @@ const POD_PAUSE: Duration = Duration::from_secs(1);
 const WATCH_RETRY: Duration = Duration::from_secs(5);
 
 /// Takes the workload out of the metrics when its task ends or leadership is lost.
-struct Tracked<'a>(&'a Metrics, &'a Key);
+struct Tracked<'a>(&'a Metrics, &'a str, String);
 
 impl Drop for Tracked<'_> {
     fn drop(&mut self) {
-        self.0.track(&self.1.namespace, &self.1.name, None);
+        self.0.track(self.1, &self.2, None);
     }
 }
 
 pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
-    let _tracked = Tracked(&shared.cluster.metrics, key);
+    let handle = Handle::new(key.kind, &key.name);
+    let _tracked = Tracked(&shared.cluster.metrics, &key.namespace, handle.to_string());
     let (mut failures, mut runner) = (0, Runner::default());
     let secret = random_text();
     loop {
         let permit = shared.permits.acquire().await;
         inbox.clear();
-        let mut driver = Driver::new(&shared.cluster, Writer::Leader(&shared.fence), &key.namespace, &key.name);
+        let mut driver = Driver::new(&shared.cluster, Writer::Leader(&shared.fence), &key.namespace, handle.clone());
+        driver.seen.copyable = shared.scope.copyable(&key.namespace);
         driver.seen.measurements.clone_from(&runner.measurements);
         driver.seen.secret.clone_from(&secret);
         let result = driver.drive().await;
         drop(permit);
         shared.tasks.announce(&key.namespace, std::mem::take(&mut driver.announcements));
         match result {
-            Ok(Rest { refusal: None, .. }) if !driver.seen.is_engaged() => {
+            Ok(Rest { refusal: None, watch, .. }) if !driver.seen.is_engaged() && watch.is_empty() => {
                 runner.want(&shared.tasks, &key.namespace, Vec::new());
                 if shared.queue.retire(key, &driver.versions) {
                     return;
@@ -51,7 +53,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
             }
             Ok(mut rest) => {
                 let status = driver.seen.active_revision().map(|revision| &revision.status);
-                shared.cluster.metrics.track(&key.namespace, &key.name, status);
+                shared.cluster.metrics.track(&key.namespace, &handle.to_string(), status);
                 failures = if rest.refusal.is_some() { failures + 1 } else { 0 };
                 let retry = rest.refusal.take().map(|_| backoff(failures));
                 runner.want(&shared.tasks, &key.namespace, std::mem::take(&mut rest.tasks));

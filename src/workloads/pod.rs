@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::config::{self, Snapshots};
 use crate::model::{
     json::{Json, one_line},
+    marks::REVISION_HASH,
     meta::Meta,
     span::Span,
 };
@@ -25,6 +27,16 @@ const CANNOT_START: [&str; 6] = [
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub meta: Meta,
+    pub node: String,
+    pub is_ready: bool,
+    /// When `is_ready` last changed.
+    pub readiness_since: Timestamp,
+    /// Unready though its containers were last seen ready, which is how the pods of a silent node are marked.
+    pub is_cut_off: bool,
+    /// The end of its grace period.
+    pub deleted_by: Option<Timestamp>,
+    /// The snapshots that it should read in place of their sources, and does not.
+    pub missed_snapshots: Snapshots,
     /// It has run to its end, or been evicted.
     pub ended: bool,
     pub trouble: Option<Trouble>,
@@ -52,12 +64,27 @@ impl Pod {
         let trouble = containers().find_map(|container| container_trouble(container, started)).or(unscheduled);
         let creating =
             |it: &Value| matches!(it["state"]["waiting"]["reason"].text(), "ContainerCreating" | "PodInitializing");
+        let holds = |name: &str| condition(name).is_some_and(|it| it["status"] == "True");
+        let mut missed_snapshots = config::snapshots(object);
+        missed_snapshots.retain(|source, _| config::sources(object).contains_key(source));
         Self {
+            node: node_of(object).to_owned(),
+            is_ready: holds("Ready"),
+            readiness_since: condition("Ready")
+                .and_then(|it| it["lastTransitionTime"].text().parse().ok())
+                .unwrap_or(meta.created),
+            is_cut_off: holds("ContainersReady") && !holds("Ready") && object["spec"]["readinessGates"].is_null(),
+            deleted_by: object["metadata"]["deletionTimestamp"].text().parse().ok(),
+            missed_snapshots,
             ended: matches!(status["phase"].text(), "Succeeded" | "Failed"),
             trouble: trouble.filter(|_| !meta.deleting).map(|trouble| trouble.of(&meta.name)),
             mounting_since: (containers().next().is_some() && containers().all(creating)).then_some(started),
             meta,
         }
+    }
+
+    pub fn revision_hash(&self) -> &str {
+        self.meta.label(REVISION_HASH).unwrap_or_default()
     }
 
     /// Takes in an Event, if it is a `FailedMount` of this pod.
@@ -84,6 +111,13 @@ impl Pod {
     pub fn mount_check_at(&self) -> Option<Timestamp> {
         Some(GRACE.after(self.mounting_since?))
     }
+}
+
+/// Until a DaemonSet's pod is bound, only its affinity names its node.
+pub fn node_of(pod: &Value) -> &str {
+    let terms =
+        &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    pod["spec"]["nodeName"].as_str().unwrap_or(terms[0]["matchFields"][0]["values"][0].text())
 }
 
 impl Trouble {

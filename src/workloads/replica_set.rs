@@ -1,8 +1,8 @@
-//! A ReplicaSet: stable, canary, or one of the Deployment's history.
+//! A ReplicaSet: stable, canary, or one of the Deployment's history. The pods of one DaemonSet template take the same shape.
 
 use serde_json::{Value, json};
 
-use super::deployment::Deployment;
+use super::{version::Version, workload::Workload};
 use crate::model::{
     hash::template_hash,
     json::{Json, one_line},
@@ -60,6 +60,24 @@ impl ReplicaSet {
         }
     }
 
+    /// There is no such object, so it has no marks and is never written.
+    pub fn of_version(version: &Version, size: u32, pods: u32, available: u32) -> Self {
+        Self {
+            meta: Meta { marks: Default::default(), ..version.meta.clone() },
+            template: version.template.clone(),
+            hash: version.hash.clone(),
+            pod_hash: version.pod_hash.clone(),
+            size,
+            intent: None,
+            floor: None,
+            pods,
+            available,
+            observed: true,
+            numbered: true,
+            refusal: None,
+        }
+    }
+
     pub fn is_active(&self) -> bool {
         self.size > 0 || self.pods > 0 || !self.observed
     }
@@ -87,14 +105,14 @@ impl ReplicaSet {
 /// A ReplicaSet as the Deployment controller would make it, but with no labels or owner of its own.
 ///
 /// Its own labels must not match the Deployment's selector yet: an orphan that matched would be adopted and shipped.
-pub fn manifest(deployment: &Deployment, template: &Value, pod_hash: &str, replicas: u32) -> Value {
-    let (mut template, mut selector) = (template.clone(), deployment.raw_selector.clone());
+pub fn manifest(workload: &Workload, template: &Value, pod_hash: &str, replicas: u32) -> Value {
+    let (mut template, mut selector) = (template.clone(), workload.raw_selector.clone());
     template.set_label(POD_HASH, Some(pod_hash));
     selector.put(&["matchLabels", POD_HASH], pod_hash);
     json!({
         "apiVersion": Kind::ReplicaSet.api_version(),
         "kind": Kind::ReplicaSet.name(),
-        "metadata": {"name": names::replica_set(&deployment.meta.name, pod_hash)},
-        "spec": {"replicas": replicas, "minReadySeconds": deployment.min_ready_seconds, "selector": selector, "template": template},
+        "metadata": {"name": names::hashed(&workload.meta.name, pod_hash)},
+        "spec": {"replicas": replicas, "minReadySeconds": workload.min_ready_seconds, "selector": selector, "template": template},
     })
 }

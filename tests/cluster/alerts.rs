@@ -1,11 +1,11 @@
 //! Alerts in each format.
 
-use rollgate_lab::{api::text, receiver::Receiver, scene::Scene};
+use rollgate_lab::{api::text, receiver::Receiver, scene::Scene, until};
 use serde_json::{Value, json};
 
 use crate::{checks::readable_secret, ungated};
 
-crate::tests!(Namespace: each_event_is_told_once, a_reason_stays_text_in_every_format, a_broken_chat_holds_nothing_up);
+crate::tests!(Namespace: each_event_is_told_once, a_reason_stays_text_in_every_format, a_broken_chat_holds_nothing_up, a_promotion_is_told_though_it_is_overtaken);
 
 fn plan(alerts: Value) -> Value {
     let mut plan = ungated(json!([{"weight": 25, "gate": {}}]));
@@ -82,7 +82,21 @@ fn a_broken_chat_holds_nothing_up(scene: Scene<'_>) {
     scene.approve(1, "confirm-step");
     let status = scene.await_phase(1, "Succeeded");
     assert_eq!((text(&status["message"]), &status["unsentAlerts"]), ("Every pod runs the new template", &Value::Null));
-    for told in ["Alert refuses could not be sent: status 404 Not Found\"", "Alert hangs could not be sent"] {
+    assert!(chat.calls("hangs").iter().any(|call| call.body.contains("is promoted")));
+    for told in [": status 404 Not Found\"", "Alert hangs did not get the message"] {
         assert_eq!(status["timeline"].to_string().matches(told).count(), 3, "{status:#}");
     }
+}
+
+fn a_promotion_is_told_though_it_is_overtaken(scene: Scene<'_>) {
+    let chat = Receiver::start().unwrap();
+    let mut scene = scene.start(&plan(json!([{"name": "audit", "type": "Webhook", "url": chat.url("audit")}])));
+    scene.edit("v2", &[("STARTUP", "8000")]);
+    scene.apply();
+    scene.approve(1, "confirm-step");
+    scene.await_message(1, "Replacing the stable pods");
+    until("the release", || scene.get("deployments/web")["spec"]["paused"] != true);
+    scene.release("v3");
+    scene.await_phase(1, "Superseded");
+    assert_eq!(chat.await_call("audit", 2).json()["event"], "promoted");
 }

@@ -136,7 +136,7 @@ fn bad_requests_are_refused_on_every_port(scene: Scene<'_>) {
         );
     }
     assert!(wire::exchange(wire::connect(&address(1, 8443)).unwrap(), &wire::request("GET /", "", "")).is_err());
-    let admit = |body: &str| send(8443, &wire::request("POST /admit/deployment", "", body)).unwrap();
+    let admit = |body: &str| send(8443, &wire::request("POST /admit/workload", "", body)).unwrap();
     let review = |version: &str, request| {
         json!({"apiVersion": version, "kind": "AdmissionReview", "request": request}).to_string()
     };
@@ -147,8 +147,8 @@ fn bad_requests_are_refused_on_every_port(scene: Scene<'_>) {
     let large = json!({"metadata": {"annotations": {"large": "x".repeat(3 << 20)}}});
     admit(&review("admission.k8s.io/v1", json!({"uid": "1", "userInfo": {}, "object": large, "oldObject": large})))
         .is(200, r#""allowed":true"#);
-    send(8443, b"POST /admit/deployment HTTP/1.0\r\nContent-Length: 17000000\r\n\r\n").unwrap().is(413, "16384 KiB");
-    send(8443, b"POST /admit/deployment HTTP/1.0\r\nContent-Length: 10\r\n\r\n{").unwrap().is(408, "did not arrive");
-    send(8443, &wire::request("GET /admit/deployment", "", "")).unwrap().is(405, "wrong method");
+    send(8443, b"POST /admit/workload HTTP/1.0\r\nContent-Length: 17000000\r\n\r\n").unwrap().is(413, "16384 KiB");
+    send(8443, b"POST /admit/workload HTTP/1.0\r\nContent-Length: 10\r\n\r\n{").unwrap().is(408, "did not arrive");
+    send(8443, &wire::request("GET /admit/workload", "", "")).unwrap().is(405, "wrong method");
     server.health(1, "/readyz").unwrap().is(200, "ok");
 }

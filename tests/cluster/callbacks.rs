@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{checks::ends, ungated};
 
-crate::tests!(Namespace: a_token_counts_once_for_its_own_attempt, no_verdict_is_a_failure, k6_judges_through_its_callback);
+crate::tests!(Namespace: a_token_counts_once_for_its_own_attempt, no_verdict_is_a_failure, an_edited_hook_starts_again_and_can_fail_a_pause, k6_judges_through_its_callback);
 
 pub fn plan(receiver: &Receiver, kind: &str) -> Value {
     let mut plan = ungated(json!([{"weight": 25}, {"weight": 50}]));
@@ -100,4 +100,24 @@ fn k6_judges_through_its_callback(scene: Scene<'_>) {
     ends(&mut scene, 1, &[("ERROR_RATE", "100")], "Failed", "requests broke http_req_failed rate<0.01");
     let status = ends(&mut scene, 2, &[], "Succeeded", "Every pod");
     assert!(text(&status["hooks"][0]["message"]).ends_with("requests met every threshold"));
+    plan["hooks"][0]["metadata"]["duration"] = "soon".into();
+    scene.set_plan(&plan);
+    ends(&mut scene, 3, &[], "Failed", "k6 ended with code");
+}
+
+fn an_edited_hook_starts_again_and_can_fail_a_pause(scene: Scene<'_>) {
+    let receiver = Receiver::start().unwrap();
+    let mut plan = plan(&receiver, "pre-rollout");
+    plan["analysis"]["failureThreshold"] = 1.into();
+    let mut scene = scene.start(&plan);
+    scene.release("v2");
+    let first = receiver.await_call("test", 0);
+    plan["hooks"][0]["url"] = receiver.url("corrected").into();
+    scene.set_plan(&plan);
+    let second = receiver.await_call("corrected", 0);
+    report(&scene, &first, "pass").is(404, "a newer attempt");
+    scene.post("alice", 1, "pause", "").is(200, "");
+    scene.await_message(1, "Paused");
+    report(&scene, &second, "fail").is(200, "");
+    scene.await_phase(1, "Failed");
 }

@@ -12,7 +12,7 @@ fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
 fn every_option_renders_the_same_twice(scene: Scene<'_>) {
     let options = "networkPolicy.enabled=true,certificate.existingSecret=own,podLabels.team=a,podAnnotations.note=b,priorityClassName=high,\
                    nodeSelector.pool=system,image.pullSecrets[0].name=pull,watchNamespaces={default},crds.install=false,\
-                   jobs.namespaces={default},flagger.namespaces={default},extraArgs={--shutdown-delay=9s}";
+                   jobs.namespaces={default},failClosed.namespaces={*},flagger.namespaces={default},extraArgs={--shutdown-delay=9s}";
     let render = |more: &str| {
         scene
             .lab

@@ -65,7 +65,7 @@ fn a_probe_judges_latency_with_a_workloads_own_limit(scene: Scene<'_>) {
     plan["vars"] = json!({"limit": "100ms"});
     let mut scene = scene.start(&plan);
     ends(&mut scene, 1, &[("DELAY", "300")], "Failed", "above 100ms");
-    scene.deployment["metadata"]["annotations"] = json!({"rollgate.dev/var.limit": "soon"});
+    scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/var.limit": "soon"});
     scene.edit("v3", &[("DELAY", "300")]);
     scene.apply();
     scene.await_message(2, "Cannot run check quick: probe.maxP99");
@@ -210,7 +210,8 @@ fn each_preset_asks_in_its_services_format(scene: Scene<'_>) {
     });
     let keys = json!({"datadog_api_key": "a", "datadog_application_key": "b", "dynatrace_token": "c", "newrelic_api_key": "d"});
     readable_secret(&scene, "keys", keys);
-    ends(&mut scene.start(&plan(checks.collect())), 1, &[], "Succeeded", "Every pod");
+    let mut scene = scene.start(&plan(checks.collect()));
+    ends(&mut scene, 1, &[], "Succeeded", "Every pod");
     let [datadog, dynatrace, graphite, new_relic] = presets.map(|(_, path, _)| service.await_call(path, 1));
     let span = |query: &str| {
         let (from, to) = query.split_once("&from=").unwrap().1.split_once("&to=").unwrap();
@@ -232,7 +233,13 @@ fn each_preset_asks_in_its_services_format(scene: Scene<'_>) {
         (&dynatrace, "authorization"),
         (&new_relic, "api-key"),
     ];
+    assert!(!graphite.headers.contains_key("dd-api-key") && !datadog.headers.contains_key("authorization"));
     assert_eq!(sent.map(|(call, name)| call.headers[name].as_str()), ["a", "b", "Api-Token c", "d"]);
+    readable_secret(&scene, "keys", json!({"datadog_api_key": "open-sesame"}));
+    service.serve("api/v1/query", |_| r#"{"errors": ["bad key open-sesame"]}"#.into());
+    service.answer("api/v1/query", Some(403));
+    scene.release("v3");
+    scene.await_message(2, "403 Forbidden: bad key REDACTED");
 }
 
 fn tls_trusts_the_secrets_ca(scene: Scene<'_>) {
@@ -296,13 +303,17 @@ fn a_probe_loads_the_route(scene: Scene<'_>) {
         let mut plan = plan(
             json!([{"name": "load", "mode": "Report", "interval": "2s", "probe": {"gateway": gateway, "rate": 50, "expectText": "v2"}}]),
         );
-        plan["steps"] = json!([{"weight": 50, "gate": {}}]);
+        plan["steps"] = json!([{"replicas": 1, "weight": 0, "gate": {}}, {"weight": 50, "gate": {}}]);
         plan
     };
     let mut scene = scene.start(&load("http://10.3.0.1:8000"));
     scene.release("v2");
     scene.await_status(1, "the refusal", |status| text(&status["checks"][0]["message"]).contains("may not be called"));
     scene.set_plan(&load(&format!("http://{ENTRY_POINT}")));
+    scene.await_status(1, "stable's answers", |status| {
+        text(&status["checks"][0]["message"]).contains("without the expected text")
+    });
+    scene.approve(1, "confirm-step");
     scene.await_status(1, "half of the load to reach the canary", |status| {
         let reached = text(&status["checks"][0]["message"]).split_once(" of 100 requests");
         reached.is_some_and(|(count, _)| (45..=55).contains(&count.parse().unwrap()))

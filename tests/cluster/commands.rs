@@ -47,7 +47,7 @@ fn wait_is_not_fooled_by_an_earlier_result(scene: Scene<'_>) {
     scene.apply();
     assert_eq!(wait(&scene, "").refused("revision 1 failed").says("OOMKilled").code, 1);
     scene.edit("v3", &[]);
-    scene.deployment["metadata"]["annotations"] = json!({"rollgate.dev/release": "abc"});
+    scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/release": "abc"});
     assert_eq!(
         scene.rollgate("dev", "wait deploy/web --timeout 1s --release abc").refused("waiting for release abc").code,
         3

@@ -37,9 +37,9 @@ fn a_canary_is_judged_against_a_flawed_stable(mut scene: Scene<'_>) {
     scene.edit("v2", &[("ERROR_RATE", "100")]);
     scene.apply();
     let status = scene.await_phase(1, "Failed");
-    assert!(text(&status["message"]).starts_with("Check errors failed: it is worse than stable"), "{status:#}");
-    assert_eq!(status["checks"][0]["failures"], 1);
-    ends(&mut scene, 2, &[("DELAY", "2100")], "Failed", "requests took over 2s");
+    assert!(text(&status["message"]).contains("failed: it is worse than stable"), "{status:#}");
+    assert!(items(&status["checks"]).iter().all(|check| check["failures"] == 1));
+    ends(&mut scene, 2, &[("DELAY", "2100")], "Failed", "requests failed or took over 2s");
 
     scene.edit("v4", &[("ERROR_RATE", "40")]);
     scene.apply();
@@ -48,7 +48,6 @@ fn a_canary_is_judged_against_a_flawed_stable(mut scene: Scene<'_>) {
     scene.await_phase(4, "Succeeded");
     let status = ends(&mut scene, 5, &[("ERROR_RATE", "10")], "Succeeded", "Every pod");
     assert!(text(&status["checks"][0]["message"]).starts_with("its rate is under 2 times stable's"), "{status:#}");
-    assert!(status["checks"][1]["evidence"]["canary"]["total"].as_u64() >= Some(332));
 }
 
 fn builtins_see_the_canary_alone(scene: Scene<'_>) {
@@ -57,7 +56,7 @@ fn builtins_see_the_canary_alone(scene: Scene<'_>) {
     let source =
         |builtin: &str, from: &str| json!({"address": format!("http://{address}"), "builtin": builtin, "from": from});
     let mut checks = vec![
-        json!({"name": "load", "probe": {"gateway": format!("http://{ENTRY_POINT}"), "rate": 30, "timeout": "10s"}}),
+        json!({"name": "load", "probe": {"gateway": format!("http://{ENTRY_POINT}"), "rate": 30, "timeout": "3s"}}),
     ];
     for from in ["Traefik", "Pod"] {
         let (success, duration) = (source("request-success-rate", from), source("request-duration", from));
@@ -85,6 +84,7 @@ fn builtins_see_the_canary_alone(scene: Scene<'_>) {
     for (number, environment, [success, none, duration, errors, slow]) in [
         (1, ("ERROR_RATE", "100"), ["Failed", "Passed", "", "Failed", ""]),
         (2, ("DELAY", "500"), ["Passed", "Failed", "Passed", "Passed", "Failed"]),
+        (3, ("DELAY", "1500"), ["Passed", "Failed", "", "", ""]),
     ] {
         scene.edit(&format!("v{}", number + 1), &[environment]);
         scene.apply();
@@ -98,6 +98,11 @@ fn builtins_see_the_canary_alone(scene: Scene<'_>) {
             .map(|(name, result)| (name.as_str(), *result));
         await_results(&scene, number, &named.chain([("own", errors), ("no-edge", "Error")]).collect::<Vec<_>>());
     }
+    // The pods' last bucket ends at 1s.
+    await_results(&scene, 3, &[("pod-duration", "Failed"), ("traefik-duration", "Passed")]);
+    scene.edit("v5", &[("DELAY", "20000")]);
+    scene.apply();
+    await_results(&scene, 4, &[("traefik-success", "Failed")]);
 }
 
 fn builtins_read_istio_and_ingress_nginx(scene: Scene<'_>) {

@@ -18,7 +18,7 @@ crate::tests!(Namespace:
     a_broken_stable_does_not_block_its_fix,
     a_stalled_roll_falls_back,
     a_stalled_promotion_is_rolled_back,
-    a_pruned_config_shows_what_stable_lacks,
+    a_deleted_config_shows_what_stable_lacks,
 );
 
 fn plan(deadline: &str) -> Value {
@@ -50,7 +50,7 @@ fn a_missing_config_fails(scene: Scene<'_>) {
 
 fn a_missing_volume_fails(scene: Scene<'_>) {
     let volumes = json!([{"name": "files", "configMap": {"name": "settings"}}]);
-    fails_with(scene, |scene| scene.deployment["spec"]["template"]["spec"]["volumes"] = volumes, "FailedMount");
+    fails_with(scene, |scene| scene.workload["spec"]["template"]["spec"]["volumes"] = volumes, "FailedMount");
 }
 
 fn a_crash_loop_fails_and_one_restart_does_not(scene: Scene<'_>) {
@@ -66,7 +66,7 @@ fn a_crash_loop_fails_and_one_restart_does_not(scene: Scene<'_>) {
 
 fn refusals_show_in_the_status(scene: Scene<'_>) {
     let mut scene = scene.start(&plan("10m"));
-    scene.deployment["spec"]["template"]["spec"]["nodeSelector"] = json!({"planet": "mars"});
+    scene.workload["spec"]["template"]["spec"]["nodeSelector"] = json!({"planet": "mars"});
     scene.release("v2");
     scene.await_message(1, "Unschedulable");
     scene
@@ -80,7 +80,7 @@ fn refusals_show_in_the_status(scene: Scene<'_>) {
 }
 
 fn flickering_is_not_progress(mut scene: Scene<'_>) {
-    scene.deployment["spec"]["minReadySeconds"] = 3.into();
+    scene.workload["spec"]["minReadySeconds"] = 3.into();
     let mut scene = scene.start(&plan("6s"));
     let load = scene.load();
     scene.edit("v2", &[("READY", "flicker")]);
@@ -132,13 +132,13 @@ fn a_broken_stable_does_not_block_its_fix(mut scene: Scene<'_>) {
 }
 
 fn a_stalled_roll_falls_back(mut scene: Scene<'_>) {
-    let label = std::mem::replace(&mut scene.deployment["metadata"]["labels"], json!({}));
+    let label = std::mem::replace(&mut scene.workload["metadata"]["labels"], json!({}));
     let mut scene = scene.start(&ungated(json!([{"weight": 50, "gate": {}}])));
     let load = scene.load();
     scene.edit("v2", &[("CRASH", "oom")]);
     scene.apply();
     until("the ungated roll to stall", || scene.starts("v2") == 2);
-    scene.deployment["metadata"]["labels"] = label;
+    scene.workload["metadata"]["labels"] = label;
     scene.release("v3");
     scene.await_gate(1, "confirm-step");
     scene.await_share("v3", 50);
@@ -157,14 +157,14 @@ fn a_stalled_promotion_is_rolled_back(scene: Scene<'_>) {
     assert_eq!(scene.list("replicasets").len(), 1);
 }
 
-fn a_pruned_config_shows_what_stable_lacks(mut scene: Scene<'_>) {
+fn a_deleted_config_shows_what_stable_lacks(mut scene: Scene<'_>) {
     scene.kubectl("dev", "create configmap settings-1").ok();
     scene.container()["envFrom"] = json!([{"configMapRef": {"name": "settings-1"}}]);
     let mut scene = scene.start(&crate::gated(json!([{"weight": 50}])));
+    scene.kubectl("dev", "delete configmap settings-1").ok();
     scene.container()["envFrom"] = json!([]);
     scene.release("v2");
     scene.await_gate(1, "confirm-rollout");
-    scene.kubectl("dev", "delete configmap settings-1").ok();
     scene.kubectl("dev", "scale deploy/web --replicas 6").ok();
     scene.await_message(1, "configmap \"settings-1\" not found");
     scene.approve(1, "confirm-rollout");

@@ -31,7 +31,7 @@ fn every_way_of_changing_the_template_is_held(scene: Scene<'_>) {
         scene
             .kubectl("dev", way)
             .env("KUBE_EDITOR", "sed -i s/app:v5/app:v6/")
-            .input(&scene.deployment)
+            .input(&scene.workload)
             .ok()
             .says("Rollgate holds");
         scene.await_gate(number, "confirm-rollout");
@@ -44,7 +44,7 @@ fn every_way_of_changing_the_template_is_held(scene: Scene<'_>) {
 }
 
 fn what_leaves_the_template_alone_makes_no_revision(mut scene: Scene<'_>) {
-    scene.deployment["metadata"]["labels"] = json!({});
+    scene.workload["metadata"]["labels"] = json!({});
     let mut scene = scene.start(&gated(json!([])));
     scene.kubectl("dev", "label deploy/web rollgate.dev/plan=careful").ok();
     scene.kubectl("dev", "set image deploy/web app=app:v9 --dry-run=server").ok().says("Rollgate holds");
@@ -113,7 +113,7 @@ fn server_side_owners_keep_their_fields(mut scene: Scene<'_>) {
     };
     scene.set_plan(&gated(json!([{"weight": 50}])));
     scene.edit("v1", &[("A", "1")]);
-    scene.deployment["spec"]["paused"] = false.into();
+    scene.workload["spec"]["paused"] = false.into();
     apply(&scene, "apply");
     scene.await_serving("v1");
     let before = owners(&scene);
@@ -133,7 +133,7 @@ fn an_unknown_pod_field_survives_and_counts(scene: Scene<'_>) {
     let typed: k8s_openapi::api::core::v1::PodSpec = serde_json::from_value(field).unwrap();
     assert!(json!(typed)["hostnameOverride"].is_null(), "the field must be unknown to Rollgate's types");
     let mut scene = scene.start(&gated(json!([{"weight": 25}])));
-    scene.deployment["spec"]["template"]["spec"]["hostnameOverride"] = "shop".into();
+    scene.workload["spec"]["template"]["spec"]["hostnameOverride"] = "shop".into();
     scene.apply().says("Rollgate holds");
     scene.approve(1, "confirm-rollout");
     scene.approve(1, "confirm-promotion");

@@ -81,7 +81,7 @@ fn a_workload_and_its_plan_in_one_apply_give_one_run(scene: Scene<'_>) {
     for (number, weight) in [(1, 25), (2, 50)] {
         scene.edit(&format!("v{}", number + 1), &[]);
         let mut objects =
-            [scene.deployment.clone(), manifests::plan("careful", &ungated(json!([{"weight": weight, "gate": {}}])))];
+            [scene.workload.clone(), manifests::plan("careful", &ungated(json!([{"weight": weight, "gate": {}}])))];
         objects.rotate_left(number as usize - 1);
         scene.kubectl("admin", "apply -f -").input(&manifests::list(objects)).ok();
         assert_eq!(scene.await_gate(number, "confirm-step")["weight"], weight);
@@ -162,8 +162,8 @@ fn the_owner_can_pause_by_applying(scene: Scene<'_>) {
     let mut scene = halfway(scene);
     for way in ["apply", "apply --server-side --force-conflicts"] {
         for (paused, message) in [(json!(true), "owner paused it"), (Value::Null, "Waiting for confirm-promotion")] {
-            scene.deployment["spec"]["paused"] = paused;
-            scene.kubectl("dev", &format!("{way} -f -")).input(&scene.deployment).ok();
+            scene.workload["spec"]["paused"] = paused;
+            scene.kubectl("dev", &format!("{way} -f -")).input(&scene.workload).ok();
             scene.await_message(1, message);
         }
     }
@@ -203,14 +203,14 @@ fn a_restart_and_a_return_skip_the_steps(scene: Scene<'_>) {
     assert!(scene.await_phase(1, "Succeeded")["step"].is_null());
     plan["fastTrack"] = json!({"skipGates": true});
     scene.set_plan(&plan);
-    scene.kubectl("dev", "replace -f -").input(&scene.deployment).ok();
+    scene.kubectl("dev", "replace -f -").input(&scene.workload).ok();
     scene.await_phase(2, "Succeeded");
     scene.release("v2");
     scene.await_gate(3, "confirm-rollout");
 }
 
 fn recreate_gets_gates_only(mut scene: Scene<'_>) {
-    scene.deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    scene.workload["spec"]["strategy"] = json!({"type": "Recreate"});
     let mut scene = scene.replicas(1).start(&ungated(json!([{"weight": 50, "gate": {}}])));
     scene.edit("v2", &[("READY", "never")]);
     scene.apply();

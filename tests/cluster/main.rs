@@ -9,12 +9,15 @@ mod chart;
 mod checks;
 mod commands;
 mod comparisons;
+mod config;
+mod daemon_sets;
 mod failures;
 mod flagger;
 mod holding;
 mod hooks;
 mod interruptions;
 mod model;
+mod pod_hook;
 mod real_node;
 mod records;
 mod rollout;
@@ -76,10 +79,13 @@ const MODULES: &[&[Test]] = &[
     callbacks::TESTS,
     alerts::TESTS,
     flagger::TESTS,
+    daemon_sets::TESTS,
+    config::TESTS,
     model::TESTS,
     chart::TESTS,
     availability::TESTS,
     certificates::TESTS,
+    pod_hook::TESTS,
     real_node::TESTS,
 ];
 
@@ -109,9 +115,9 @@ fn mid_promotion(scene: Scene<'_>) -> Scene<'_> {
     let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "new"}, "spec": {"hard": {"pods": "1"},
         "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "Exists"}]}}});
     scene.kubectl("admin", "apply -f -").input(&quota).ok();
-    scene.deployment["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical".into();
+    scene.workload["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical".into();
     scene.release("v2");
-    scene.deployment["spec"]["template"]["spec"].as_object_mut().unwrap().remove("priorityClassName");
+    scene.workload["spec"]["template"]["spec"].as_object_mut().unwrap().remove("priorityClassName");
     scene.approve(1, "confirm-rollout");
     scene.approve(1, "confirm-promotion");
     assert_eq!(scene.await_message(1, "exceeded quota")["phase"], "Promoting");

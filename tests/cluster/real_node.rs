@@ -10,13 +10,14 @@ use rollgate_lab::{
 };
 use serde_json::json;
 
-use crate::{gated, halfway};
+use crate::{config::edit_config, daemon_sets::evict, gated, halfway};
 
 crate::tests!(RealNode:
     install_release_upgrade_and_uninstall,
     a_rollout_outlives_its_leader_and_both_replicas,
     a_helm_release_is_upgraded_mid_rollout,
     a_real_kubelets_reasons_fail_the_revision,
+    a_daemon_set_rolls_with_its_host_port_and_config,
     the_emergency_page_works,
 );
 
@@ -24,7 +25,9 @@ fn install(lab: &Lab, tag: &str) {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace",
         "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     lab.kubectl("admin", "apply -f -").input(&namespace).ok();
-    let values = format!("--set image.repository=rollgate --set image.tag={tag} --wait --timeout 90s");
+    let values = format!(
+        "--set image.repository=rollgate --set image.tag={tag} --set configMaps.namespaces={{*}} --wait --timeout 90s"
+    );
     lab.helm(&format!("upgrade --install rollgate charts/rollgate -n {NAMESPACE} --create-namespace {values}")).ok();
     lab.server.await_admission();
     lab.server.await_api();
@@ -117,7 +120,7 @@ fn a_helm_release_is_upgraded_mid_rollout(scene: Scene<'_>) {
         scene.edit(version, &[]);
         let command = format!("upgrade --install shop tests/cluster/shop -n {} -f -", scene.namespace);
         scene.lab.helm(&command).input(&scene.application()).ok();
-        Scene { lab: scene.lab, namespace: scene.namespace.clone(), deployment: scene.deployment.clone() }
+        Scene { lab: scene.lab, namespace: scene.namespace.clone(), workload: scene.workload.clone() }
     };
     let scene = upgrade("v1");
     scene.set_plan(&gated(json!([{"weight": 50}])));
@@ -201,4 +204,26 @@ fn the_emergency_page_works(scene: Scene<'_>) {
     scene.release("v3");
     scene.await_serving("v3");
     load.assert_flawless();
+}
+
+fn a_daemon_set_rolls_with_its_host_port_and_config(scene: Scene<'_>) {
+    install(scene.lab, "lab");
+    let mut scene = scene.daemon_set(0, 1.into());
+    edit_config(&scene, "v1");
+    scene.container()["envFrom"] = json!([{"configMapRef": {"name": "settings"}}]);
+    let mut scene =
+        scene.start(&json!({"gateConfig": true, "gates": {"confirmRollout": {}}, "steps": [{"replicas": 1}]}));
+    let (census, node) = (scene.census(), scene.nodes_of("v1").remove(0));
+    scene.approve(1, "confirm-rollout");
+    scene.await_phase(1, "Succeeded");
+    edit_config(&scene, "v2");
+    scene.release("v2");
+    scene.await_gate(2, "confirm-rollout");
+    evict(&scene, &node);
+    scene.await_serving("v1");
+    scene.approve(2, "confirm-rollout");
+    scene.await_phase(2, "Succeeded");
+    scene.await_serving("v2");
+    assert_eq!(census.extremes().most_on_a_node, 1);
+    scene.kubectl("admin", "delete daemonset web").ok();
 }

@@ -88,7 +88,7 @@ fn a_rollback_returns_to_untouched_pods(mut scene: Scene<'_>) {
 
     scene
         .kubectl("dev", "apply --server-side -f -")
-        .input(&scene.deployment)
+        .input(&scene.workload)
         .ok()
         .says("rejected this template as revision 1");
     scene.release("v3");

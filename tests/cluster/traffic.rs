@@ -109,9 +109,9 @@ fn a_route_can_be_changed_mid_rollout(scene: Scene<'_>) {
 }
 
 fn a_selector_that_left_stable_is_reported(mut scene: Scene<'_>) {
-    scene.deployment["spec"]["template"]["metadata"]["labels"]["version"] = "1".into();
+    scene.workload["spec"]["template"]["metadata"]["labels"]["version"] = "1".into();
     let mut scene = scene.start(&gated(json!([])));
-    scene.deployment["spec"]["template"]["metadata"]["labels"]["version"] = "2".into();
+    scene.workload["spec"]["template"]["metadata"]["labels"]["version"] = "2".into();
     scene.release("v2").says("keep their old labels");
     scene.kubectl("dev", "set selector service/web app=web,version=2").ok();
     scene.await_message(1, "Service web selects no running pod");

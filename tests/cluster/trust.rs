@@ -27,7 +27,7 @@ fn an_editor_cannot_ship_unapproved_code(scene: Scene<'_>) {
     let forgery = json!({"metadata": {"labels": {"rollgate.dev/held": "released"}, "annotations": {"rollgate.dev/hold": forged.to_string()}}, "spec": {"paused": false}});
     let dev = |arguments: &str| scene.kubectl("dev", arguments);
     dev("rollout resume deploy/web").ok().says("keeps this Deployment paused");
-    dev("replace -f -").input(&scene.deployment).ok();
+    dev("replace -f -").input(&scene.workload).ok();
     dev("patch deploy/web -p").arg(forgery.to_string()).ok();
     dev("patch deploy/web --field-manager rollgate-release -p").arg(forgery.to_string()).ok();
     dev("label deploy/web rollgate.dev/held-").ok();
@@ -81,9 +81,9 @@ fn a_namespace_label_gates_everything_in_it(mut scene: Scene<'_>) {
     scene.kubectl("admin", "create role tenant --verb get,patch --resource namespaces").ok();
     scene.kubectl("admin", "create rolebinding tenant --role tenant --user dev --user oncall").ok();
     until("the label to be seen", || {
-        scene.kubectl("dev", "create --dry-run=server -f -").input(&scene.deployment).run().text.contains("overriding")
+        scene.kubectl("dev", "create --dry-run=server -f -").input(&scene.workload).run().text.contains("overriding")
     });
-    scene.deployment["metadata"]["labels"] = json!({});
+    scene.workload["metadata"]["labels"] = json!({});
     let mut scene = scene.start(&json!({}));
     scene.release("v2").says("Rollgate holds");
     assert_eq!(scene.await_gate(1, "confirm-rollout")["plan"]["kind"], "ClusterRolloutPlan");
@@ -129,9 +129,9 @@ fn a_gate_times_out(scene: Scene<'_>) {
 
 fn the_bypass_annotation_ships_once(scene: Scene<'_>) {
     let mut scene = scene.start(&gated(json!([{"weight": 50}])));
-    scene.deployment["metadata"]["annotations"] = json!({"rollgate.dev/bypass": "incident"});
+    scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/bypass": "incident"});
     scene.edit("v2", &[]);
-    scene.kubectl("oncall", "apply -f -").input(&scene.deployment).ok().says("without the gate");
+    scene.kubectl("oncall", "apply -f -").input(&scene.workload).ok().says("without the gate");
     let bypass = &scene.await_phase(1, "Succeeded")["bypass"];
     assert_eq!((text(&bypass["by"]), text(&bypass["reason"])), ("oncall", "incident"));
     scene.release("v3").says("only counts when its reason is new");

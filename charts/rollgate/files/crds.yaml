@@ -103,7 +103,9 @@ spec:
                               format: double
                               type: number
                             slowerThan:
-                              description: Count requests that take longer than this as bad, in place of errors.
+                              description: >-
+                                Count requests that take longer than this as bad. For a probe, errors stay bad
+                                too.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             tolerance:
@@ -182,8 +184,8 @@ spec:
                             gateway:
                               description: >-
                                 The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                go through the route, to both sides, and with mode Report the check is plain load.
-                                The header host defaults to the route's first host name.
+                                go through the route, to both sides. That is load for other checks, so it needs
+                                mode Report. The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -373,6 +375,12 @@ spec:
                       confirmPromotion. Default false.
                     type: boolean
                 type: object
+              gateConfig:
+                description: >-
+                  Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                  the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                  needs the chart's configMaps.namespaces.
+                type: boolean
               gates:
                 description: Approvals that a revision needs. An absent gate is open.
                 properties:
@@ -508,6 +516,13 @@ spec:
                   not count. Default 10m.
                 pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                 type: string
+              readyThreshold:
+                description: >-
+                  For a DaemonSet, the percentage of nodes that must have an available pod. The
+                  others are excused after a minute. Default 100.
+                format: int64
+                minimum: 0.0
+                type: integer
               steps:
                 description: >-
                   The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -549,11 +564,29 @@ spec:
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
                       type: object
+                    nodes:
+                      description: >-
+                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                        ignores it.
+                      properties:
+                        selector:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels that the nodes must have. The step's replicas then counts among these
+                            nodes.
+                          type: object
+                        spreadOver:
+                          description: >-
+                            A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                            are spread evenly.
+                          type: string
+                      type: object
                     replicas:
                       anyOf:
                       - {}
                       - {}
-                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                       x-kubernetes-int-or-string: true
                     weight:
                       description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -753,7 +786,9 @@ spec:
                               format: double
                               type: number
                             slowerThan:
-                              description: Count requests that take longer than this as bad, in place of errors.
+                              description: >-
+                                Count requests that take longer than this as bad. For a probe, errors stay bad
+                                too.
                               pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                               type: string
                             tolerance:
@@ -832,8 +867,8 @@ spec:
                             gateway:
                               description: >-
                                 The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                go through the route, to both sides, and with mode Report the check is plain load.
-                                The header host defaults to the route's first host name.
+                                go through the route, to both sides. That is load for other checks, so it needs
+                                mode Report. The header host defaults to the route's first host name.
                               type: string
                             headers:
                               additionalProperties:
@@ -1023,6 +1058,12 @@ spec:
                       confirmPromotion. Default false.
                     type: boolean
                 type: object
+              gateConfig:
+                description: >-
+                  Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                  the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                  needs the chart's configMaps.namespaces.
+                type: boolean
               gates:
                 description: Approvals that a revision needs. An absent gate is open.
                 properties:
@@ -1158,6 +1199,13 @@ spec:
                   not count. Default 10m.
                 pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                 type: string
+              readyThreshold:
+                description: >-
+                  For a DaemonSet, the percentage of nodes that must have an available pod. The
+                  others are excused after a minute. Default 100.
+                format: int64
+                minimum: 0.0
+                type: integer
               steps:
                 description: >-
                   The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -1199,11 +1247,29 @@ spec:
                           pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                           type: string
                       type: object
+                    nodes:
+                      description: >-
+                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                        ignores it.
+                      properties:
+                        selector:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels that the nodes must have. The step's replicas then counts among these
+                            nodes.
+                          type: object
+                        spreadOver:
+                          description: >-
+                            A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                            are spread evenly.
+                          type: string
+                      type: object
                     replicas:
                       anyOf:
                       - {}
                       - {}
-                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                      description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                       x-kubernetes-int-or-string: true
                     weight:
                       description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -1441,7 +1507,7 @@ spec:
                 description: The workload, in the same namespace.
                 properties:
                   kind:
-                    description: The workload's kind.
+                    description: Deployment or DaemonSet.
                     type: string
                   name:
                     description: The workload's name.
@@ -1491,7 +1557,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' pod-template-hash label.
+                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -1737,6 +1803,9 @@ spec:
                     callback:
                       description: The last attempt of an async hook.
                       properties:
+                        definition:
+                          description: The hash of the hook's definition. An edit starts another attempt.
+                          type: string
                         expiresAt:
                           description: When the attempt fails for want of a verdict.
                           format: date-time
@@ -1754,6 +1823,7 @@ spec:
                           description: The SHA-256 of the token.
                           type: string
                       required:
+                      - definition
                       - expiresAt
                       - stage
                       - tokenHash
@@ -1784,6 +1854,21 @@ spec:
               message:
                 description: What is happening, in a sentence.
                 type: string
+              nodes:
+                description: A DaemonSet's canary nodes.
+                properties:
+                  basis:
+                    description: The hash of the step that they were last chosen for.
+                    type: string
+                  names:
+                    description: Their names, sorted.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - basis
+                - names
+                type: object
               observedGeneration:
                 description: The generation that this status answers. Each decision raises the generation.
                 format: int64
@@ -1917,7 +2002,9 @@ spec:
                                       format: double
                                       type: number
                                     slowerThan:
-                                      description: Count requests that take longer than this as bad, in place of errors.
+                                      description: >-
+                                        Count requests that take longer than this as bad. For a probe, errors stay bad
+                                        too.
                                       pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                                       type: string
                                     tolerance:
@@ -1996,8 +2083,8 @@ spec:
                                     gateway:
                                       description: >-
                                         The URL of the route's gateway, such as http://traefik.traefik. Requests then
-                                        go through the route, to both sides, and with mode Report the check is plain load.
-                                        The header host defaults to the route's first host name.
+                                        go through the route, to both sides. That is load for other checks, so it needs
+                                        mode Report. The header host defaults to the route's first host name.
                                       type: string
                                     headers:
                                       additionalProperties:
@@ -2187,6 +2274,12 @@ spec:
                               confirmPromotion. Default false.
                             type: boolean
                         type: object
+                      gateConfig:
+                        description: >-
+                          Also hold edits of the ConfigMaps that the workload uses, and of Secrets with
+                          the label rollgate.dev/gated=true. Turning it on or off is itself a revision. It
+                          needs the chart's configMaps.namespaces.
+                        type: boolean
                       gates:
                         description: Approvals that a revision needs. An absent gate is open.
                         properties:
@@ -2320,6 +2413,13 @@ spec:
                           not count. Default 10m.
                         pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                         type: string
+                      readyThreshold:
+                        description: >-
+                          For a DaemonSet, the percentage of nodes that must have an available pod. The
+                          others are excused after a minute. Default 100.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
                       steps:
                         description: >-
                           The stages of the canary, numbered from 1. With none, only the gates apply. At
@@ -2360,11 +2460,29 @@ spec:
                                   pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                                   type: string
                               type: object
+                            nodes:
+                              description: >-
+                                For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
+                                ignores it.
+                              properties:
+                                selector:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    Labels that the nodes must have. The step's replicas then counts among these
+                                    nodes.
+                                  type: object
+                                spreadOver:
+                                  description: >-
+                                    A node label, such as topology.kubernetes.io/zone, over whose values the nodes
+                                    are spread evenly.
+                                  type: string
+                              type: object
                             replicas:
                               anyOf:
                               - {}
                               - {}
-                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas."
+                              description: "Canary pods, as a count or a share such as 25%. Default: the weight's share, rounded up. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes."
                               x-kubernetes-int-or-string: true
                             weight:
                               description: "The percentage of requests for the canary, from 0 to 100. It cannot fall. Default: the previous step's, or 0."
@@ -2428,7 +2546,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' pod-template-hash label.
+                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -2469,6 +2587,9 @@ spec:
                 properties:
                   canaryService:
                     description: The Service that Rollgate created for the canary.
+                    type: string
+                  host:
+                    description: Their first host name, which a probe through the gateway asks for.
                     type: string
                   httpRoutes:
                     description: The HTTPRoutes that carry the weight. With none, traffic splits by pod count.

@@ -31,11 +31,12 @@ request.userInfo.username in ['system:kube-controller-manager',
 {{- end }}
 
 {{/* An update that must not pass unseen. Scaling and annotating are not among them. */}}
-{{- define "rollgate.cel.deploymentChange" -}}
+{{- define "rollgate.cel.workloadChange" -}}
 (object.spec.template != oldObject.spec.template
   || {{ include "rollgate.cel.marksDiffer" . }}
   || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
     && (object.spec.?paused != oldObject.spec.?paused
+      || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
       || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
 {{- end }}
 
@@ -44,7 +45,7 @@ request.userInfo.username in ['system:kube-controller-manager',
 (oldObject == null
   || ((object.spec.?selector != oldObject.spec.?selector || {{ include "rollgate.cel.marksDiffer" . }})
     && (object.metadata.?labels[?'rollgate.dev/managed'].hasValue()
-      || object.spec.?selector[?'pod-template-hash'].hasValue())))
+      || object.spec.?selector.orValue({}).exists(key, key in ['pod-template-hash', 'controller-revision-hash']))))
 {{- end }}
 
 {{- define "rollgate.cel.routeChange" -}}

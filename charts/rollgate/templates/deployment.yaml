@@ -47,6 +47,12 @@ spec:
         - {{ join "," . | printf "--flagger-namespaces=%s" | quote }}
         - --flagger-store={{ $name }}-flagger
         {{- end }}
+        {{- with .Values.configMaps.namespaces }}
+        - {{ join "," . | printf "--config-map-namespaces=%s" | quote }}
+        {{- end }}
+        {{- with .Values.secretSnapshots.namespaces }}
+        - {{ join "," . | printf "--secret-snapshot-namespaces=%s" | quote }}
+        {{- end }}
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}

@@ -8,7 +8,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
   matchConditions:
   - name: not-releasing
     expression: |-
@@ -27,8 +27,9 @@ spec:
       this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
       change the template yourself so that Rollgate can hold it, or repair the installation
   - expression: >-
-      variables.is in ['', 'released'] || object.spec.?paused.orValue(false)
-    message: a held Deployment stays paused; see `rollgate status`
+      variables.is in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+      || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'
+    message: a held Deployment stays paused, and a held DaemonSet OnDelete; see `rollgate status`
   - expression: >-
       variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || {{ $own }}
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`

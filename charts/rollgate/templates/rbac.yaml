@@ -8,10 +8,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-workloads") }}
 rules:
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, patch]}
@@ -35,6 +36,7 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "") }}
 rules:
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list]}
 - {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

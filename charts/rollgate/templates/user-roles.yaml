@@ -5,14 +5,14 @@ kind: ClusterRole
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-approver") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,11 +21,12 @@ kind: ClusterRole
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, update, patch]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, update, patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}

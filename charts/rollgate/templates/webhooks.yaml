@@ -11,7 +11,7 @@
       namespace: {{ .root.Release.Namespace }}
       path: /admit/{{ .hook | default .name }}
   rules:
-  - {apiGroups: [{{ quote .group }}], apiVersions: [v1], resources: [{{ .resource }}], operations: [{{ .operations | default "CREATE, UPDATE" }}]}
+  - {apiGroups: {{ splitList "," .group | toJson }}, apiVersions: [v1], resources: [{{ .resource }}], operations: [{{ .operations | default "CREATE, UPDATE" }}]}
   namespaceSelector:
     matchExpressions:
     - {{ include "rollgate.scope" .root }}
@@ -34,12 +34,13 @@
 
 {{- $own := include "rollgate.cel.own" . }}
 {{- $marksDiffer := include "rollgate.cel.marksDiffer" . }}
-{{- $change := include "rollgate.cel.deploymentChange" . }}
+{{- $change := include "rollgate.cel.workloadChange" . }}
 {{- $held := "object.metadata.?labels[?'rollgate.dev/held'].hasValue()" }}
 {{- $labelled := "object.metadata.?labels[?'rollgate.dev/plan'].hasValue()" }}
+{{- $snapshotted := "object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue()" }}
 {{- $rest := dict "root" . "failure" "Ignore" "operations" "UPDATE" }}
 {{- $strict := dict "root" . "failure" "Fail" }}
-{{- $deployments := dict "group" "apps" "resource" "deployments" "hook" "deployment" }}
+{{- $workloads := dict "group" "apps" "resource" "deployments, daemonsets" "hook" "workload" }}
 {{- $services := dict "group" "" "resource" "services" "hook" "service" "label" "managed" }}
 {{- $routes := dict "group" "gateway.networking.k8s.io" "resource" "httproutes" "hook" "httproute" "label" "managed" -}}
 # Rollgate fills in each caBundle.
@@ -47,19 +48,27 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "rollgate.clusterMetadata" (list . "") }}
 webhooks:
-# A Deployment is gated by its own label, by its Namespace's, or by a hold that has outlived both.
-{{- include "rollgate.webhook" (merge (dict "name" "deployment" "label" "plan" "namespacePlan" "DoesNotExist"
-  "when" (printf "oldObject == null ? %s : %s" $held $change)) $deployments $strict) }}
-{{- include "rollgate.webhook" (merge (dict "name" "namespace-deployment" "hook" "deployment-in-gated-namespace" "namespacePlan" "Exists"
-  "when" (printf "oldObject == null ? %s || %s : %s" $held $labelled $change)) $deployments $strict) }}
-{{- include "rollgate.webhook" (merge (dict "name" "held-deployment" "label" "held" "namespacePlan" "DoesNotExist"
-  "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $deployments $strict) }}
+# A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
+{{- include "rollgate.webhook" (merge (dict "name" "workload" "label" "plan" "namespacePlan" "DoesNotExist"
+  "when" (printf "oldObject == null ? %s || %s : %s" $held $snapshotted $change)) $workloads $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" "namespace-workload" "hook" "workload-in-gated-namespace" "namespacePlan" "Exists"
+  "when" (printf "oldObject == null ? %s || %s || %s : %s" $held $snapshotted $labelled $change)) $workloads $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" "held-workload" "label" "held" "namespacePlan" "DoesNotExist"
+  "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $workloads $strict) }}
 # Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
-{{- include "rollgate.webhook" (merge (dict "name" "deployment-rest" "label" "held" "when" (printf "!%s" $change)) $deployments $rest) }}
-{{- include "rollgate.webhook" (merge (dict "name" "deployment-status" "group" "apps" "resource" "deployments/status" "label" "held"
+{{- include "rollgate.webhook" (merge (dict "name" "workload-rest" "label" "held" "when" (printf "!%s" $change)) $workloads $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "workload-status" "group" "apps" "resource" "deployments/status, daemonsets/status" "label" "held"
   "when" (printf "object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'\n|| object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))\n|| %s" $marksDiffer)) $rest) }}
 {{- include "rollgate.webhook" (merge (dict "name" "replicaset" "group" "apps" "resource" "replicasets" "operations" "CREATE, UPDATE"
   "when" "[object, oldObject].exists(it, it != null\n  && it.metadata.?annotations.orValue({}).exists(key, key in ['rollgate.dev/size', 'rollgate.dev/hold']))") $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "ungated" "group" "apps,batch" "resource" "statefulsets, jobs, cronjobs" "operations" "CREATE, UPDATE"
+  "label" "plan" "when" "!has(object.metadata.ownerReferences)") $rest) }}
+# A pod does not show whether its DaemonSet is held, so the webhook has to look.
+{{- $pods := dict "group" "" "resource" "pods" "operations" "CREATE" "hook" "pod" }}
+{{- $steered := "(object.metadata.?annotations[?'rollgate.dev/config'].hasValue()\n  || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))" }}
+{{- $closed := has "*" .Values.failClosed.namespaces | ternary "request.namespace != 'kube-system'" (printf "request.namespace in %s" (toJson .Values.failClosed.namespaces)) }}
+{{- include "rollgate.webhook" (merge (dict "name" "pod" "when" (printf "%s && %s" $closed $steered)) $pods $strict) }}
+{{- include "rollgate.webhook" (merge (dict "name" "pod-rest" "when" (printf "!(%s) && %s" $closed $steered)) $pods $rest) }}
 {{- range $kind, $target := dict "service" $services "route" $routes }}
 {{- $change := printf "(%s || %s)" $own (include (printf "rollgate.cel.%sChange" $kind) $) }}
 {{- include "rollgate.webhook" (merge (dict "name" $kind "when" $change) $target $strict) }}

@@ -95,6 +95,11 @@ impl Faults {
             "counters are for a comparison; add compare: {}",
         );
         check.probe.iter().for_each(|probe| self.probe(&format!("{field}.probe"), probe));
+        self.require(
+            !check.decides() || check.probe.as_ref().is_none_or(|probe| probe.gateway.is_none()),
+            &format!("{field}.mode"),
+            "through a gateway stable's answers would hide the canary's; set it to Report, and judge with another check",
+        );
         check.web.iter().for_each(|web| self.web(&format!("{field}.web"), web));
         self.require(
             check.job.as_ref().is_none_or(|job| names::is_object_name(&job.cron_job)),

@@ -9,6 +9,7 @@ use crate::{
     engine::Query,
     model::{
         decision::{Action, Decision, User},
+        handle::Handle,
         json::{Json, one_line},
         kind::Kind,
         marks, names,
@@ -54,8 +55,8 @@ impl Switch {
         let (Payload { namespace, name, .. }, key) = (payload, self.key(payload));
         let path = format!("/{}/{}", self.name(), if opens { "open" } else { "close" });
         api.require(user, "approve", namespace, None, &path).await?;
-        if opens && is_gated(api, payload).await? {
-            return self.decide(api, user, payload, &path).await;
+        if opens && let Some(workload) = gated_workload(api, payload).await? {
+            return self.decide(api, user, payload, &workload, &path).await;
         }
         let open = open_switches(api).await?;
         if open[&key].is_string() == opens {
@@ -85,14 +86,21 @@ impl Switch {
         Ok(())
     }
 
-    async fn decide(self, api: &Api, user: &User, payload: &Payload, path: &str) -> Result<(), Problem> {
-        let Payload { namespace, name, checksum, .. } = payload;
-        let query = Query::labelled(Kind::Revision, Selector::label(marks::WORKLOAD, &names::workload_id(name)));
+    async fn decide(
+        self,
+        api: &Api,
+        user: &User,
+        payload: &Payload,
+        workload: &Handle,
+        path: &str,
+    ) -> Result<(), Problem> {
+        let Payload { namespace, checksum, .. } = payload;
+        let query = Query::labelled(Kind::Revision, Selector::label(marks::WORKLOAD, &workload.id()));
         let list = api.cluster.query(namespace, &query).await?;
         let running =
             list["items"].items().iter().filter_map(|it| Revision::read(it).ok()).find(|it| !it.is_finished());
         let conflict = |cause: &str| {
-            Problem::new(409, format!("Rollgate gates Deployment {name}, and {cause}; see `rollgate status`"))
+            Problem::new(409, format!("Rollgate gates {}, and {cause}; see `rollgate status`", workload.spelled()))
         };
         let revision = running.ok_or_else(|| conflict("no revision of it runs"))?;
         if !revision.spec.hash.starts_with(checksum) {
@@ -106,10 +114,14 @@ impl Switch {
     }
 }
 
-async fn is_gated(api: &Api, Payload { namespace, name, .. }: &Payload) -> Result<bool, Problem> {
-    let Some(workload) = api.cluster.get(Place::new(Kind::Deployment, namespace, name)).await? else {
-        return Ok(false);
-    };
+async fn gated_workload(api: &Api, Payload { namespace, name, .. }: &Payload) -> Result<Option<Handle>, Problem> {
     let home = api.cluster.get(Place::new(Kind::Namespace, "", namespace)).await?.unwrap_or_default();
-    Ok(workload.label(marks::PLAN).or(workload.label(marks::HELD)).or(home.label(marks::PLAN)).is_some())
+    for kind in Handle::KINDS {
+        let found = api.cluster.get(Place::new(kind, namespace, name)).await?;
+        if found.is_some_and(|it| it.label(marks::PLAN).or(it.label(marks::HELD)).or(home.label(marks::PLAN)).is_some())
+        {
+            return Ok(Some(Handle::new(kind, name)));
+        }
+    }
+    Ok(None)
 }

@@ -20,7 +20,7 @@ pub struct Api {
 /// The URL path of a resource, given as `plural` or `plural/name`.
 pub fn path(namespace: &str, resource: &str) -> String {
     let root = match resource.split(['/', '?']).next().unwrap_or_default() {
-        "deployments" | "replicasets" => "apis/apps/v1",
+        "deployments" | "daemonsets" | "replicasets" => "apis/apps/v1",
         "httproutes" => "apis/gateway.networking.k8s.io/v1",
         "rolloutrevisions" | "rolloutplans" | "clusterrolloutplans" => "apis/rollgate.dev/v1",
         "jobs" => "apis/batch/v1",

@@ -32,7 +32,7 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub(crate) fn start(self: &Arc<Self>, api: &Api, nodes: u32) -> Result<()> {
-        (1..=nodes).try_for_each(|number| add_node(api, &format!("node-{number}")))?;
+        (1..=nodes).try_for_each(|number| add_node(api, &format!("node-{number}"), json!({}), json!([])))?;
         api.runtime.spawn(self.clone().follow(api.clone()));
         Ok(())
     }
@@ -77,9 +77,10 @@ impl Kubelet {
     }
 }
 
-pub fn add_node(api: &Api, name: &str) -> Result<()> {
+pub fn add_node(api: &Api, name: &str, mut labels: Value, taints: Value) -> Result<()> {
+    labels["kubernetes.io/hostname"] = name.into();
     let room = json!({"cpu": "64", "memory": "256Gi", "pods": "1000"});
     let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
-    let node = json!({"metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}, "status": status});
+    let node = json!({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status});
     Ok(api.send(Method::POST, &path("", "nodes"), &node).map(drop)?)
 }

@@ -16,18 +16,18 @@ pub struct Scene<'a> {
     pub lab: &'a Lab,
     pub namespace: String,
     /// The manifest that [`Scene::apply`] sends.
-    pub deployment: Value,
+    pub workload: Value,
 }
 
 impl<'a> Scene<'a> {
     /// An empty namespace.
     pub fn new(lab: &'a Lab, namespace: &str) -> Self {
         lab.kubectl("admin", &format!("create namespace {namespace}")).ok();
-        Self { lab, namespace: namespace.to_owned(), deployment: manifests::deployment("web", "v1", 4) }
+        Self { lab, namespace: namespace.to_owned(), workload: manifests::deployment("web", "v1", 4) }
     }
 
     pub fn replicas(mut self, replicas: u32) -> Self {
-        self.deployment["spec"]["replicas"] = replicas.into();
+        self.workload["spec"]["replicas"] = replicas.into();
         self
     }
 
@@ -44,7 +44,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn application(&self) -> Value {
-        manifests::list([self.deployment.clone(), manifests::service("web"), manifests::route("web", &self.host())])
+        manifests::list([self.workload.clone(), manifests::service("web"), manifests::route("web", &self.host())])
     }
 
     pub fn set_plan(&self, spec: &Value) {
@@ -60,7 +60,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn container(&mut self) -> &mut Value {
-        &mut self.deployment["spec"]["template"]["spec"]["containers"][0]
+        &mut self.workload["spec"]["template"]["spec"]["containers"][0]
     }
 
     /// Changes the manifest to a version with these environment variables, and does not apply it.
@@ -72,7 +72,7 @@ impl<'a> Scene<'a> {
 
     #[track_caller]
     pub fn apply(&self) -> Ran {
-        self.kubectl("dev", "apply -f -").input(&self.deployment).ok()
+        self.kubectl("dev", "apply -f -").input(&self.workload).ok()
     }
 
     #[track_caller]
@@ -89,8 +89,16 @@ impl<'a> Scene<'a> {
         items(&self.get(resource)["items"]).to_vec()
     }
 
+    fn is_daemon_set(&self) -> bool {
+        self.workload["kind"] == "DaemonSet"
+    }
+
+    fn revision(&self, number: u32) -> String {
+        format!("web{}-{number}", if self.is_daemon_set() { ".ds" } else { "" })
+    }
+
     pub fn status(&self, number: u32) -> Value {
-        self.get(&format!("rolloutrevisions/web-{number}"))["status"].clone()
+        self.get(&format!("rolloutrevisions/{}", self.revision(number)))["status"].clone()
     }
 
     #[track_caller]
@@ -123,7 +131,7 @@ impl<'a> Scene<'a> {
     pub fn post(&self, user: &str, number: u32, action: &str, body: &str) -> Reply {
         self.lab.server.call(
             user,
-            &format!("POST /api/v1/namespaces/{}/revisions/web-{number}/{action}", self.namespace),
+            &format!("POST /api/v1/namespaces/{}/revisions/{}/{action}", self.namespace, self.revision(number)),
             body,
         )
     }
@@ -160,12 +168,19 @@ impl<'a> Scene<'a> {
     #[track_caller]
     pub fn await_serving(&self, version: &str) {
         until(&format!("{version} to serve"), || {
-            let deployment = self.get("deployments/web");
-            let count = |field: &str| deployment["status"][field].as_u64().unwrap_or(0);
-            let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(0);
-            let is_whole = count("availableReplicas") == wanted
-                && count("replicas") == wanted
-                && self.pods(version).len() as u64 == wanted;
+            let (resource, fields) = if self.is_daemon_set() {
+                (
+                    "daemonsets/web",
+                    ["/status/desiredNumberScheduled", "/status/numberAvailable", "/status/currentNumberScheduled"],
+                )
+            } else {
+                ("deployments/web", ["/spec/replicas", "/status/availableReplicas", "/status/replicas"])
+            };
+            let stored = self.get(resource);
+            let [wanted, available, all] =
+                fields.map(|field| stored.pointer(field).and_then(Value::as_u64).unwrap_or(0));
+            let is_whole = [available, all, self.pods(version).len() as u64] == [wanted; 3]
+                && (wanted > 0 || !self.is_daemon_set());
             is_whole && (wanted == 0 || load::sample(&self.host(), 20).share(version) == 100)
         });
     }
@@ -186,8 +201,9 @@ impl<'a> Scene<'a> {
     /// Asserts that only the user's own label and annotations mention Rollgate, and that no effect is left.
     #[track_caller]
     pub fn assert_no_trace(&self) {
-        for mut object in
-            ["deployments", "replicasets", "services", "httproutes"].iter().flat_map(|kind| self.list(kind))
+        for mut object in ["deployments", "daemonsets", "replicasets", "services", "httproutes"]
+            .iter()
+            .flat_map(|kind| self.list(kind))
         {
             // kubectl's record of the user's own file is not ours, even if that file was a dump.
             object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].take();
@@ -197,10 +213,15 @@ impl<'a> Scene<'a> {
                 !stored.to_lowercase().contains("rollgate") && !stored.contains("-canary\""),
                 "a trace is left on {object:#}"
             );
-            assert!(object["spec"]["selector"]["pod-template-hash"].is_null(), "{object:#}");
+            let selector = &object["spec"]["selector"];
+            assert!(
+                selector["pod-template-hash"].is_null() && selector["controller-revision-hash"].is_null(),
+                "{object:#}"
+            );
+            assert_ne!(object["spec"]["updateStrategy"]["type"], "OnDelete");
             assert_eq!(
                 object["spec"]["paused"] == true,
-                object["spec"]["strategy"].is_object() && self.deployment["spec"]["paused"] == true
+                object["spec"]["strategy"].is_object() && self.workload["spec"]["paused"] == true
             );
         }
     }

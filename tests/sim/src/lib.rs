@@ -3,6 +3,7 @@
 //! A seed gives a [`Story`]. After every tick and every write the promises are checked, and at the end
 //! a last good release must finish and leave nothing behind.
 
+mod daemon_set_controller;
 mod deployment_controller;
 mod network;
 mod outside;

@@ -10,7 +10,6 @@ use rollgate::{
         compare::Tally,
         json::{Json, to_value},
         kind::Kind,
-        marks::POD_HASH,
         revision::Revision,
         span::Span,
     },
@@ -36,8 +35,9 @@ impl Outside {
     pub fn answer(&mut self, store: &Store, task: &Task, life: u32) -> Verdict<Reading> {
         Ok(match &task.work {
             Work::Probe(probing) => {
-                let is_bad =
-                    |pod: &Value| pod.label(POD_HASH) == Some(&probing.pod_hash) && image(pod).starts_with("Errs");
+                let is_bad = |pod: &Value| {
+                    pod.label(probing.hash_label) == Some(&probing.pod_hash) && image(pod).starts_with("Errs")
+                };
                 let bad = if store.list(Kind::Pod).iter().any(|pod| is_bad(pod)) { 100 } else { 0 };
                 match probing.baseline {
                     Some(_) => {

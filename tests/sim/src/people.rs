@@ -33,9 +33,10 @@ pub fn template(health: Health, number: usize) -> Value {
 
 impl World<'_> {
     pub fn manifest(&self, template: &Value, replicas: u32) -> Value {
+        let strategy = if self.store.is_daemon_set { "updateStrategy" } else { "strategy" };
         let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": template,
-                          "strategy": self.story.strategy, "revisionHistoryLimit": self.story.history_limit});
-        json!({"metadata": {"name": "web", "labels": {PLAN: "careful"}}, "spec": spec})
+                          strategy: self.story.strategy, "revisionHistoryLimit": self.story.history_limit});
+        json!({"kind": self.store.kind().name(), "metadata": {"name": "web", "labels": {PLAN: "careful"}}, "spec": spec})
     }
 
     pub fn applied(&self) -> &Value {
@@ -73,27 +74,30 @@ impl World<'_> {
     }
 
     fn change(&mut self, template: Value, replicas: Option<u32>) {
-        let mut deployment = Value::clone(&self.store.web(Kind::Deployment));
-        let before = deployment["spec"]["replicas"].count();
-        deployment.put(&["spec", "template"], template.clone());
-        deployment.put(&["spec", "replicas"], replicas.unwrap_or(before));
-        if self.store.update(Kind::Deployment, deployment, DEV).is_ok() && template != *self.applied() {
+        let mut workload = Value::clone(&self.store.workload());
+        let before = workload["spec"]["replicas"].count();
+        workload.put(&["spec", "template"], template.clone());
+        workload.put(&["spec", "replicas"], replicas.unwrap_or(before));
+        if self.store.update(self.store.kind(), workload, DEV).is_ok() && template != *self.applied() {
             self.templates.push(template);
         }
-        if replicas == Some(0) {
+        // Nodes leave with their pods, whatever those carry. A promotion's floor lapses while the webhook is down.
+        let is_unguarded =
+            self.store.is_daemon_set || (self.store.webhook_is_down && self.latest()["status"]["phase"] == "Promoting");
+        if replicas.is_some_and(|replicas| replicas == 0 || (replicas < before && is_unguarded)) {
             self.promises.disturb();
         }
     }
 
     /// 3: applying the same manifests again changes nothing.
     fn reapply(&mut self) -> Verdict {
-        let stored = self.store.web(Kind::Deployment);
-        let mut deployment = self.manifest(self.applied(), stored["spec"]["replicas"].count());
-        deployment.set_annotation(BYPASS, stored.annotation(BYPASS));
+        let stored = self.store.workload();
+        let mut workload = self.manifest(self.applied(), stored["spec"]["replicas"].count());
+        workload.set_annotation(BYPASS, stored.annotation(BYPASS));
         if Hold::read(&stored).map_or(stored["spec"]["paused"] == true, |hold| hold.owner_paused) {
-            deployment.put(&["spec", "paused"], true);
+            workload.put(&["spec", "paused"], true);
         }
-        for (kind, manifest) in [(Kind::Deployment, deployment), (Kind::Service, service()), (Kind::HttpRoute, route())]
+        for (kind, manifest) in [(self.store.kind(), workload), (Kind::Service, service()), (Kind::HttpRoute, route())]
         {
             let Some(before) = self.store.get(kind, "web").filter(|_| !self.store.webhook_is_down) else { continue };
             let after = self
@@ -108,7 +112,7 @@ impl World<'_> {
     }
 
     fn stable_template(&self) -> Option<Value> {
-        let hold = Hold::read(&self.store.web(Kind::Deployment))?;
+        let hold = Hold::read(&self.store.workload())?;
         self.templates.iter().find(|template| template_hash(template) == hold.stable).map(bare_template)
     }
 
@@ -128,6 +132,7 @@ impl World<'_> {
             Event::Scale(replicas) => self.change(applied, Some(*replicas)),
             Event::ScaleAndRelease(replicas) => self.change(template(Health::Good, number), Some(*replicas)),
             Event::Decide(action) => self.decide("alice", *action),
+            Event::OwnerPause(_) if self.store.is_daemon_set => {}
             Event::OwnerPause(paused) => self.patch(&json!({"spec": {"paused": paused.then_some(true)}})),
             Event::BypassAnnotation => {
                 self.patch(&json!({"metadata": {"annotations": {BYPASS: self.store.tick.to_string()}}}))
@@ -147,7 +152,7 @@ impl World<'_> {
     }
 
     fn patch(&mut self, patch: &Value) {
-        drop(self.store.patch(Kind::Deployment, "web", patch, DEV));
+        drop(self.store.patch(self.store.kind(), "web", patch, DEV));
     }
 
     fn destroy(&mut self, event: &Event) {
@@ -158,11 +163,11 @@ impl World<'_> {
             }
             Event::DeleteRoute => self.store.delete(Kind::HttpRoute, "web"),
             Event::RestoreWorkload if !self.store.webhook_is_down => {
-                let mut dump = Value::clone(&self.store.web(Kind::Deployment));
+                let mut dump = Value::clone(&self.store.workload());
                 dump.discard(&["status"]);
-                self.store.delete(Kind::Deployment, name(&dump));
+                self.store.delete(self.store.kind(), name(&dump));
                 self.promises.promoted.insert(template_hash(self.applied()));
-                drop(self.store.create(Kind::Deployment, dump, DEV));
+                drop(self.store.create(self.store.kind(), dump, DEV));
             }
             _ => self
                 .rng

@@ -1,7 +1,7 @@
 //! A model of the ReplicaSet controller and the kubelet.
 
 use fastrand::Rng;
-use rollgate::model::{json::Json, kind::Kind};
+use rollgate::model::{json::Json, kind::Kind, span::Span};
 use serde_json::{Value, json};
 
 use crate::store::{Object, Store, name, owner};
@@ -23,7 +23,8 @@ pub fn is_ready(pod: &Value) -> bool {
 }
 
 pub fn terminate(store: &mut Store, pod: &Value) {
-    let patch = json!({"metadata": {"deletionTimestamp": store.now()}, "due": store.tick + PRE_STOP});
+    let patch =
+        json!({"metadata": {"deletionTimestamp": Span::seconds(30).after(store.now())}, "due": store.tick + PRE_STOP});
     drop(store.patch(Kind::Pod, name(pod), &patch, USER));
 }
 
@@ -34,7 +35,7 @@ pub fn tick(store: &mut Store, noise: u8, rng: &mut Rng) -> (Vec<Object>, Vec<Ob
         let is_due = pod["due"].count() <= store.tick;
         if is_terminating(&pod) {
             is_due.then(|| store.delete(Kind::Pod, name(&pod)));
-        } else if sets.iter().all(|set| set["metadata"]["uid"] != *owner(&pod)) {
+        } else if sets.iter().chain([&store.workload()]).all(|set| set["metadata"]["uid"] != *owner(&pod)) {
             terminate(store, &pod);
         } else if is_due && pod["status"].is_null() {
             drop(store.set_status(Kind::Pod, &pod, started(&pod), USER));

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::{
     Verdict,
+    daemon_set_controller::template_of,
     network::Network,
     pods::{image, is_ready, is_terminating},
     store::{Object, Store, name, owner},
@@ -60,24 +61,69 @@ impl Promises {
     }
 
     /// 1: an unapproved update does not run.
-    pub fn pod_started(&self, store: &Store, pod: &Value) -> Verdict {
+    pub fn pod_started(&mut self, store: &Store, pod: &Value) -> Verdict {
+        if store.is_daemon_set {
+            return self.daemon_pod_started(store, pod);
+        }
         let set = store
             .list(Kind::ReplicaSet)
             .into_iter()
             .find(|set| set["metadata"]["uid"] == *owner(pod))
             .unwrap_or_default();
-        let (hash, deployment) = (template_hash(&set["spec"]["template"]), store.web(Kind::Deployment));
+        let (hash, workload) = (template_hash(&set["spec"]["template"]), store.workload());
         let is_approved = store.list(Kind::Revision).iter().any(|it| it["spec"]["hash"] == *hash && may_start(it));
         let is_waiting =
-            Hold::read(&deployment).is_some_and(|hold| !hold.released && hold.stable != hash && hold.pending == hash);
+            Hold::read(&workload).is_some_and(|hold| !hold.released && hold.stable != hash && hold.pending == hash);
         // A roll that is being stopped may still have pods, and a scale may add to them.
         let is_running = store.list(Kind::Pod).iter().any(|it| {
             owner(it) == owner(pod) && it["metadata"]["creationTimestamp"] != pod["metadata"]["creationTimestamp"]
         });
         let is_allowed = is_approved || (self.promoted.contains(&hash) && (!is_waiting || is_running));
-        require(is_allowed || *owner(&set) != deployment["metadata"]["uid"] && set.label("app").is_some(), || {
+        require(is_allowed || *owner(&set) != workload["metadata"]["uid"] && set.label("app").is_some(), || {
             format!("promise 1: an unapproved pod of {} started", image(pod))
         })
+    }
+
+    /// 1, and only on its nodes. While the webhook is down, promise 6 wins.
+    fn daemon_pod_started(&mut self, store: &Store, pod: &Value) -> Verdict {
+        let versions = store.list(Kind::ControllerRevision);
+        let version = versions.iter().find(|it| it.label(marks::REVISION_HASH) == pod.label(marks::REVISION_HASH));
+        let template = version.map(|version| template_of(version)).unwrap_or_default();
+        let hash = template_hash(&template);
+        let is_its_node = |it: &Value| it["status"]["nodes"]["names"].items().contains(&pod["spec"]["nodeName"]);
+        let is_approved =
+            store.list(Kind::Revision).iter().any(|it| it["spec"]["hash"] == *hash && may_start(it) && is_its_node(it));
+        if store.webhook_is_down {
+            self.disturb();
+        }
+        require(
+            image(&template) == image(pod) && (is_approved || self.promoted.contains(&hash) || store.webhook_is_down),
+            || format!("promise 1: an unapproved pod of {} started", image(pod)),
+        )
+    }
+
+    /// 2: the worker stops a ready pod only within maxUnavailable.
+    pub fn after_deletion(&mut self, store: &Store, kind: Kind, before: &Value) -> Verdict {
+        if kind != Kind::Pod || !is_ready(before) {
+            return Ok(());
+        }
+        let workload = store.workload();
+        let ready = store.list(Kind::Pod).iter().filter(|pod| is_ready(pod)).count();
+        let allowed = workload["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"].count();
+        let least = workload["status"]["desiredNumberScheduled"].count().saturating_sub(allowed);
+        let is_within = ready >= least as usize || self.is_disturbed;
+        // Its owner allows that no pod is left.
+        if least == 0 || !self.is_stable_sound(store) {
+            self.disturb();
+        }
+        require(is_within, || format!("promise 2: only {ready} pods were left ready"))
+    }
+
+    fn is_stable_sound(&self, store: &Store) -> bool {
+        let (pods, hold) = (store.list(Kind::Pod), Hold::read(&store.workload()).unwrap_or_default());
+        let is_stable = |it: &Object| template_hash(&template_of(it)) == hold.stable;
+        let stable = store.list(Kind::ControllerRevision).into_iter().find(is_stable).unwrap_or_default();
+        !pods.is_empty() && ["Good", "Errs"].iter().any(|health| image(&template_of(&stable)).starts_with(health))
     }
 
     /// 2: a canary stops only after its weight is 0 and the drain has passed.
@@ -154,14 +200,14 @@ impl Promises {
     }
 
     pub fn after_tick(&mut self, store: &Store, network: &Network, applied: &Value, is_worker_idle: bool) -> Verdict {
-        let deployment = store.web(Kind::Deployment);
-        if deployment.is_null() {
+        let workload = store.workload();
+        if workload.is_null() {
             return Ok(());
         }
-        require(deployment["spec"]["template"] == *applied, || {
+        require(workload["spec"]["template"] == *applied, || {
             "promise 3: the stored template is not the applied one".into()
         })?;
-        let hold = Hold::read(&deployment);
+        let hold = Hold::read(&workload);
         let runs = hold
             .as_ref()
             .filter(|hold| !hold.released)
@@ -172,15 +218,16 @@ impl Promises {
         let running = store
             .list(Kind::Revision)
             .into_iter()
-            .filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == deployment["metadata"]["uid"]);
+            .filter(|it| it["status"]["decisionsAtEnd"].is_null() && *owner(it) == workload["metadata"]["uid"]);
         require(running.count() <= 1, || "two revisions run at once".into())?;
         // A workload that is changed before its controller has first seen it has no stable pods to protect.
-        let has_run = store.list(Kind::ReplicaSet).iter().any(|set| *owner(set) == deployment["metadata"]["uid"]);
-        if deployment["spec"]["replicas"] == 0 || !has_run {
+        let history = if store.is_daemon_set { Kind::ControllerRevision } else { Kind::ReplicaSet };
+        let has_run = store.list(history).iter().any(|set| *owner(set) == workload["metadata"]["uid"]);
+        if workload["spec"]["replicas"] == 0 || !has_run {
             self.disturb();
         }
         let pods = store.list(Kind::Pod);
-        if deployment["spec"]["strategy"]["type"] == "Recreate" {
+        if workload["spec"]["strategy"]["type"] == "Recreate" {
             // Size intents lapse while the webhook is down, so stable may start while the other pods are still stopping.
             if store.webhook_is_down
                 && hold.is_some_and(|hold| !hold.released)
@@ -236,13 +283,19 @@ impl Promises {
 
 /// 3: after a promotion or a revert, nothing is left.
 pub fn trace(store: &Store) -> Option<String> {
-    let objects = [Kind::Deployment, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute]
-        .into_iter()
-        .flat_map(|kind| store.list(kind));
+    let objects =
+        [store.kind(), Kind::ReplicaSet, Kind::Service, Kind::HttpRoute].into_iter().flat_map(|kind| store.list(kind));
     objects.map(|object| object.to_string()).find(|text| {
         let text = text.replace(PLAN, "").replace(BYPASS, "").to_lowercase();
-        ["rollgate", "canary", "\"paused\":true", "\"selector\":{\"app\":\"web\",\"pod-template-hash\""]
-            .iter()
-            .any(|mark| text.contains(mark))
+        [
+            "rollgate",
+            "canary",
+            "ondelete",
+            "controller-revision-hash",
+            "\"paused\":true",
+            "\"selector\":{\"app\":\"web\",\"pod-template-hash\"",
+        ]
+        .iter()
+        .any(|mark| text.contains(mark))
     })
 }

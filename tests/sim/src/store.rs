@@ -24,6 +24,7 @@ pub type Object = Rc<Value>;
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<(Kind, String), Object>,
+    pub is_daemon_set: bool,
     pub version: u64,
     pub tick: u32,
     pub webhook_is_down: bool,
@@ -47,7 +48,7 @@ pub fn owner(object: &Value) -> &Value {
 /// Whether the chart's selectors send this object to the webhook, and to the worker's watches.
 fn is_marked(kind: Kind, object: &Value) -> bool {
     match kind {
-        Kind::Deployment => object.label(marks::HELD).is_some(),
+        Kind::Deployment | Kind::DaemonSet => object.label(marks::HELD).is_some(),
         Kind::Revision => !object.is_null() && object["status"]["decisionsAtEnd"].is_null(),
         Kind::Plan => true,
         Kind::ReplicaSet | Kind::Service | Kind::HttpRoute => object.label(marks::MANAGED).is_some(),
@@ -62,6 +63,14 @@ impl Store {
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<Object> {
         self.objects.get(&(kind, name.to_owned())).cloned()
+    }
+
+    pub fn kind(&self) -> Kind {
+        if self.is_daemon_set { Kind::DaemonSet } else { Kind::Deployment }
+    }
+
+    pub fn workload(&self) -> Object {
+        self.web(self.kind())
     }
 
     /// The object named `web`, or null.
@@ -98,6 +107,9 @@ impl Store {
         object.put(&["metadata", "creationTimestamp"], self.now().to_string());
         let mut object = self.admit(kind, &Value::Null, object, user)?;
         object.put(&["metadata", "generation"], 1);
+        if let Some(hash) = object.label(marks::REVISION_HASH).filter(|_| kind == Kind::Pod) {
+            object.put(&["metadata", "name"], format!("web-{hash}-{}", self.version));
+        }
         Ok(self.commit(kind, &Value::Null, object, user))
     }
 
@@ -132,7 +144,7 @@ impl Store {
         let mut object = Value::clone(&old);
         object.put(&["status"], status);
         if kind == Kind::Deployment && is_marked(kind, &old) && !self.webhook_is_down {
-            object = self.review(Hook::DeploymentStatus, &old, &object, user)?;
+            object = self.review(Hook::WorkloadStatus, &old, &object, user)?;
         }
         Ok(if object == *old { old } else { self.commit(kind, &old, object, user) })
     }
@@ -145,9 +157,8 @@ impl Store {
     }
 
     pub fn collect_garbage(&mut self) {
-        let owners: Vec<Object> =
-            [Kind::Deployment, Kind::Revision].into_iter().flat_map(|kind| self.list(kind)).collect();
-        for kind in [Kind::Revision, Kind::ReplicaSet, Kind::Service] {
+        let owners: Vec<Object> = [self.kind(), Kind::Revision].into_iter().flat_map(|kind| self.list(kind)).collect();
+        for kind in [Kind::Revision, Kind::ReplicaSet, Kind::ControllerRevision, Kind::Service] {
             for object in self.list(kind) {
                 if !owner(&object).is_null() && owners.iter().all(|it| it["metadata"]["uid"] != *owner(&object)) {
                     self.delete(kind, name(&object));
@@ -171,7 +182,7 @@ impl Store {
 
     fn commit(&mut self, kind: Kind, old: &Value, mut object: Value, user: &str) -> Object {
         self.version += 1;
-        if kind != Kind::Pod && kind != Kind::EndpointSlice {
+        if (kind != Kind::Pod || self.is_daemon_set) && kind != Kind::EndpointSlice {
             self.say(|| format!("{user}: {} {} {}", kind.name(), name(&object), summary(kind, old, &object)));
         }
         object.put(&["metadata", "resourceVersion"], self.version.to_string());
@@ -184,7 +195,8 @@ impl Store {
     fn admit(&self, kind: Kind, old: &Value, object: Value, user: &str) -> Result<Value, Refused> {
         let is_marked = is_marked(kind, old) || is_marked(kind, &object);
         let hook = match kind {
-            Kind::Deployment => Hook::Deployment,
+            Kind::Deployment | Kind::DaemonSet => Hook::Workload,
+            Kind::Pod if self.is_daemon_set && old.is_null() => Hook::Pod,
             Kind::Revision => Hook::Revision,
             Kind::Service if is_marked => Hook::Service,
             Kind::HttpRoute if is_marked => Hook::HttpRoute,
@@ -194,13 +206,13 @@ impl Store {
         if !self.webhook_is_down {
             return self.review(hook, old, &object, user);
         }
-        let needs_gate = ["template", "paused", "selector", "rules", "decisions"]
+        let needs_gate = ["template", "paused", "updateStrategy", "selector", "rules", "decisions"]
             .iter()
             .any(|field| old["spec"][field] != object["spec"][field])
             || old.annotation(marks::BYPASS) != object.annotation(marks::BYPASS)
             || old.label(marks::MANAGED) != object.label(marks::MANAGED)
             || old.label(marks::HELD) != object.label(marks::HELD);
-        if needs_gate && kind != Kind::ReplicaSet {
+        if needs_gate && kind != Kind::ReplicaSet && kind != Kind::Pod {
             Err(Refused::Denied("the webhook is down".into()))
         } else {
             Ok(object)
@@ -219,6 +231,10 @@ impl Store {
                 Err(Halt::Ask(question)) => {
                     let answer = match &question {
                         Question::May { .. } => true.into(),
+                        Question::List { kind, .. } => {
+                            serde_json::json!({"items": self.list(*kind).iter().map(|it| &**it).collect::<Vec<_>>()})
+                        }
+                        Question::Version { .. } => Value::Null,
                         Question::Read { kind, name } => Value::clone(&self.get(*kind, name).unwrap_or_default()),
                     };
                     answers.insert(question, answer);

@@ -50,6 +50,7 @@ pub struct Cue {
 #[derive(Clone, Debug)]
 pub struct Story {
     pub seed: u64,
+    pub is_daemon_set: bool,
     pub replicas: u32,
     pub strategy: Value,
     pub history_limit: u32,
@@ -162,8 +163,11 @@ impl Story {
             }));
         let (replicas, strategy, history_limit) =
             (pick(rng, &[1, 2, 4, 5]), pick(rng, &strategies), pick(rng, &[0, 10, 10]));
+        let is_daemon_set = seed % 4 == 3;
+        let strategy = if is_daemon_set { rolling(0.into(), rng.u8(1..3).into()) } else { strategy };
         Self {
             seed,
+            is_daemon_set,
             replicas,
             strategy,
             history_limit,
@@ -177,7 +181,17 @@ impl Story {
     /// A story with the default strategy, prompt approvals and no noise.
     pub fn calm(replicas: u32, plan: Value, events: Vec<(Cue, Event)>) -> Self {
         let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
-        Self { seed: 0, replicas, strategy, history_limit: 10, plan, approval: 100, noise: 0, events }
+        Self {
+            seed: 0,
+            is_daemon_set: false,
+            replicas,
+            strategy,
+            history_limit: 10,
+            plan,
+            approval: 100,
+            noise: 0,
+            events,
+        }
     }
 }
 
@@ -185,8 +199,13 @@ impl fmt::Display for Story {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             out,
-            "{} replicas, {}, revisionHistoryLimit {}, noise {}%\nplan {}",
-            self.replicas, self.strategy, self.history_limit, self.noise, self.plan
+            "{} {}, {}, revisionHistoryLimit {}, noise {}%\nplan {}",
+            self.replicas,
+            if self.is_daemon_set { "nodes" } else { "replicas" },
+            self.strategy,
+            self.history_limit,
+            self.noise,
+            self.plan
         )?;
         self.events.iter().try_for_each(|(cue, event)| {
             let from = cue.phase.map_or("later".to_owned(), |phase| format!("into {phase}"));

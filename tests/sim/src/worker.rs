@@ -6,12 +6,13 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use rollgate::{
     engine::{Change, Measurement, Next, Observed, Query, Task, Write, decide},
-    model::{json::Json, kind::Kind, meta::Meta, span::Span},
+    model::{handle::Handle, json::Json, kind::Kind, meta::Meta, span::Span},
 };
 
 use crate::{
     Verdict,
     outside::Outside,
+    pods,
     promises::Promises,
     store::{NAMESPACE, Object, ROLLGATE, Refused, Store},
 };
@@ -84,7 +85,7 @@ impl Worker {
     fn step(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
         let mut seen = self.pass.take().unwrap_or_else(|| {
             store.wakeups.clear();
-            let mut seen = Observed::new(NAMESPACE, "web");
+            let mut seen = Observed::new(NAMESPACE, Handle::new(store.kind(), "web"));
             (seen.measurements, seen.secret) = (self.measurements.clone(), Some(self.life.to_string()));
             (self.known, self.answers, self.until, self.must_run) = Default::default();
             seen
@@ -121,7 +122,10 @@ impl Worker {
                         self.known.insert(stored["metadata"]["resourceVersion"].text().to_owned());
                         seen.absorb(write.kind, &stored).map_err(|error| error.to_string())?;
                     }
-                    Ok(None) => seen.forget(write.kind, &write.target.name),
+                    Ok(None) => {
+                        promises.after_deletion(store, write.kind, &before)?;
+                        seen.forget(write.kind, &write.target.name);
+                    }
                     Err(Refused::Denied(message)) => return Err(format!("admission refused the worker: {message}")),
                     Err(Refused::Stale) => {
                         self.must_run = true;
@@ -149,6 +153,10 @@ fn apply(store: &mut Store, Write { kind, target, change }: &Write) -> Result<Op
         }
         (Change::Status(status), Some((meta, object))) if meta.version == target.version => {
             store.set_status(Kind::Revision, &object, status.clone(), ROLLGATE).map(Some)
+        }
+        (Change::Delete, Some((meta, pod))) if meta.version == target.version && *kind == Kind::Pod => {
+            pods::terminate(store, &pod);
+            Ok(None)
         }
         (Change::Delete, Some((meta, _))) if meta.version == target.version => {
             store.delete(*kind, &target.name);

@@ -7,7 +7,7 @@ use rollgate::model::{decision::Action, hash::template_hash, hold::Hold, json::J
 use serde_json::{Value, json};
 
 use crate::{
-    Verdict,
+    Verdict, daemon_set_controller,
     deployment_controller::Controller,
     network::Network,
     people, pods,
@@ -43,6 +43,7 @@ pub struct World<'a> {
     pub templates: Vec<Value>,
     pub outage_until: u32,
     controller: Controller,
+    daemon_set_controller: daemon_set_controller::Controller,
     network: Network,
     starts: BTreeMap<String, usize>,
     /// The store's version, and for how many ticks it has had it.
@@ -59,6 +60,7 @@ pub fn play(story: &Story, trace: bool) -> Verdict<Record> {
         templates: vec![people::template(Health::Good, 0)],
         outage_until: 0,
         controller: Controller::default(),
+        daemon_set_controller: Default::default(),
         network: Network::default(),
         starts: BTreeMap::new(),
         stillness: (0, 0),
@@ -69,11 +71,12 @@ pub fn play(story: &Story, trace: bool) -> Verdict<Record> {
 impl World<'_> {
     fn play(&mut self, trace: bool) -> Verdict<Record> {
         let (story, mut record) = (self.story, Record::default());
+        self.store.is_daemon_set = story.is_daemon_set;
         self.promises.promoted.insert(template_hash(self.applied()));
         self.promises.disturb();
         self.set_plan(&story.plan);
         self.restore();
-        drop(self.store.create(Kind::Deployment, self.manifest(self.applied(), story.replicas), "dev"));
+        drop(self.store.create(self.store.kind(), self.manifest(self.applied(), story.replicas), "dev"));
         (0..25).try_for_each(|_| self.tick())?;
         self.promises.is_disturbed = false;
         self.store.trace = trace;
@@ -105,7 +108,7 @@ impl World<'_> {
         self.set_plan(&json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": format!("{DRAIN}s")}, "steps": [{"weight": 50}]}));
         self.happen(&Event::Release(Health::Good))?;
         self.come_to_rest(true)?;
-        let (latest, deployment) = (self.latest(), self.store.web(Kind::Deployment));
+        let (latest, workload) = (self.latest(), self.store.workload());
         if latest["status"]["phase"] != "Succeeded" || latest["spec"]["template"] != *self.applied() {
             return Err(format!(
                 "the last release ended as {} {}",
@@ -114,10 +117,10 @@ impl World<'_> {
         }
         let pods = self.store.list(Kind::Pod);
         let is_new = |pod: &Value| pods::is_ready(pod) && pods::image(pod) == pods::image(self.applied());
-        if pods.len() != deployment["spec"]["replicas"].count() as usize || !pods.iter().all(|pod| is_new(pod)) {
+        if pods.len() != workload["spec"]["replicas"].count() as usize || !pods.iter().all(|pod| is_new(pod)) {
             return Err("the last release left the wrong pods".into());
         }
-        if deployment["spec"]["revisionHistoryLimit"] != self.story.history_limit {
+        if workload["spec"]["revisionHistoryLimit"] != self.story.history_limit {
             return Err("promise 3: revisionHistoryLimit was not restored".into());
         }
         promises::trace(&self.store).map_or(Ok(()), |object| Err(format!("promise 3: a trace is left on {object}")))
@@ -127,14 +130,14 @@ impl World<'_> {
     fn come_to_rest(&mut self, is_last: bool) -> Verdict {
         for _ in 0..PATIENCE {
             self.tick()?;
-            let (latest, deployment) = (self.latest(), self.store.web(Kind::Deployment));
+            let (latest, workload) = (self.latest(), self.store.workload());
             if self.store.webhook_is_down || self.stillness.1 < 3 {
                 continue;
             }
-            let (status, hold) = (&latest["status"], Hold::read(&deployment));
+            let (status, hold) = (&latest["status"], Hold::read(&workload));
             let holds =
                 |name: &str| status["conditions"].items().iter().any(|it| it["type"] == name && it["status"] == "True");
-            if hold.as_ref().map_or(deployment["spec"]["paused"] == true, |hold| hold.owner_paused) {
+            if hold.as_ref().map_or(workload["spec"]["paused"] == true, |hold| hold.owner_paused) {
                 self.happen(&Event::OwnerPause(false))?;
             } else if self.store.get(Kind::Plan, "careful").is_none() {
                 self.set_plan(&self.story.plan.clone());
@@ -142,7 +145,9 @@ impl World<'_> {
                 if hold.is_none_or(|hold| hold.rejected.is_some()) && self.stillness.1 > 8 {
                     return Ok(());
                 }
-            } else if status["message"].text().contains("scaled to zero") {
+            } else if status["message"].text().contains("scaled to zero")
+                || status["message"].text().contains("no node runs")
+            {
                 self.happen(&Event::Scale(2))?;
             } else if holds("Paused") {
                 self.decide("alice", Action::Resume);
@@ -183,7 +188,7 @@ impl World<'_> {
     fn run_cluster(&mut self) -> Verdict {
         let (noise, store, rng) = (self.story.noise, &mut self.store, &mut self.rng);
         if self.stillness.1 == 0 && rng.u8(..100) < noise {
-            let kind = rng.choice([Kind::Deployment, Kind::Service, Kind::HttpRoute]).unwrap_or(Kind::Service);
+            let kind = rng.choice([store.kind(), Kind::Service, Kind::HttpRoute]).unwrap_or(Kind::Service);
             drop(store.patch(
                 kind,
                 "web",
@@ -193,7 +198,10 @@ impl World<'_> {
         }
         store.collect_garbage();
         self.controller.tick(store, noise, rng);
-        let (started, shrunk) = pods::tick(store, noise, rng);
+        let (mut started, shrunk) = pods::tick(store, noise, rng);
+        if store.is_daemon_set {
+            started.extend(self.daemon_set_controller.tick(store, noise, rng));
+        }
         for pod in started {
             self.promises.pod_started(store, &pod)?;
             *self.starts.entry(pods::image(&pod).to_owned()).or_default() += 1;

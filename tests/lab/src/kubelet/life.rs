@@ -73,10 +73,26 @@ impl Life {
                     self.container()["lifecycle"]["preStop"]["sleep"]["seconds"].as_u64().filter(|_| is_graceful);
                 sleep(Duration::from_secs(pre_stop.unwrap_or(0))).await;
             };
-            app::serve(listener, self.environment.clone(), stop).await;
+            app::serve(listener, self.full_environment().await, stop).await;
         }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.pod["metadata"]["uid"]}});
         self.insist(Method::DELETE, "", &options).await;
+    }
+
+    /// With the ConfigMaps of `envFrom`, as they are at the start.
+    async fn full_environment(&self) -> Environment {
+        let mut environment = self.environment.clone();
+        for name in
+            items(&self.container()["envFrom"]).iter().filter_map(|source| source["configMapRef"]["name"].as_str())
+        {
+            let found =
+                self.api.call(Method::GET, &path(self.namespace(), &format!("configmaps/{name}")), &Value::Null).await;
+            let data = found.unwrap_or_default()["data"].take();
+            environment.0.extend(
+                data.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value).to_owned())),
+            );
+        }
+        environment
     }
 
     async fn exit(&self, code: u8) {

@@ -1,9 +1,10 @@
-//! Reports a rejection in the Deployment's own status, where `kubectl rollout status` and GitOps tools look.
+//! Reports a rejection in a Deployment's own status, where `kubectl rollout status` and GitOps tools look.
 
 use serde_json::{Value, json};
 
 use super::{Case, Halt};
 use crate::model::{
+    handle::Handle,
     hold::{Hold, REJECTION_PREFIX},
     json::Json,
 };
@@ -11,6 +12,9 @@ use crate::model::{
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
     case.keep_trusted_marks();
+    if Handle::of(request.object).is_daemon_set() {
+        return Ok(());
+    }
     let is_ours = |condition: &Value| condition["message"].text().starts_with(REJECTION_PREFIX);
     let mut conditions = request.object["status"]["conditions"].items().to_vec();
     let count = conditions.len();

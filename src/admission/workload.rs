@@ -1,17 +1,19 @@
-//! Holds a Deployment whose template changes. Only the worker ends a hold.
+//! Holds a workload whose template changes. Only the worker ends a hold.
 
 use serde_json::Value;
 
-use super::{Case, Halt, Hook, LAST_APPLIED, exemption, ownership};
+use super::{Case, Halt, Hook, LAST_APPLIED, config, daemon_set, exemption, ownership};
 use crate::{
     model::{
         decision::Refusal,
+        handle::Handle,
         hash::template_hash,
         hold::Hold,
         json::{Json, to_text},
         marks::{self, BYPASS, HELD, HOLD, PLAN},
+        span::Span,
     },
-    workloads::deployment::{pod_labels, recreates},
+    workloads::workload::{pod_labels, recreates},
 };
 
 const PAUSED: [&str; 2] = ["spec", "paused"];
@@ -19,6 +21,8 @@ const HISTORY_LIMIT: [&str; 2] = ["spec", "revisionHistoryLimit"];
 /// Room for the stable ReplicaSet and an interrupted one. With less, the controller deletes stable once it is empty.
 const LEAST_HISTORY: u64 = 2;
 const MOST_AUTHORS: usize = 20;
+/// Configuration that is edited this soon after a bypass belongs to the same release.
+const SAME_RELEASE: Span = Span::seconds(5);
 
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
@@ -32,23 +36,42 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         undo_effects(case, carried);
     }
     case.keep_trusted_marks();
-    let hold = if request.own { Hold::read(request.object) } else { next_hold(case, stored)? };
+    config::keep_snapshots(case);
+    // The one change that the worker makes to a template, for new configuration, is held like anyone's.
+    let is_intent = request.own && request.object["spec"]["template"] == request.old["spec"]["template"];
+    let hold = if is_intent { Hold::read(request.object) } else { next_hold(case, stored)? };
+    let limit = |object: &Value| object["spec"]["revisionHistoryLimit"].as_u64();
+    let (old, wanted) = (Hold::read(request.old), case.object.clone());
+    let old_limit = old.as_ref().and_then(|old| old.history_limit).or(limit(request.old));
+    let was_on_delete = old.map_or(daemon_set::is_on_delete(request.old), |old| old.owner_on_delete);
     match hold {
         Some(hold) => apply(&mut case.object, hold),
         None => {
             marks::strip(&mut case.object);
             if carried.is_some() && !request.own {
                 case.warnings
-                    .push("Rollgate removed the marks of an earlier hold from this copy of the Deployment".into());
+                    .push("Rollgate removed the marks of an earlier hold from this copy of the workload".into());
             }
         }
     }
+    let is_raised = limit(&case.object) != limit(&wanted);
+    ownership::update(case, "revisionHistoryLimit", marks::HISTORY_OWNERS, is_raised, old_limit != limit(&wanted));
+    let [is_on_delete, wants_on_delete] = [&case.object, &wanted].map(daemon_set::is_on_delete);
+    ownership::update(
+        case,
+        "updateStrategy.type",
+        marks::OWNERS,
+        is_on_delete != wants_on_delete,
+        was_on_delete != wants_on_delete,
+    );
     Ok(())
 }
 
-/// Gives `paused` and `revisionHistoryLimit` back the values that their owner wants.
+/// Gives the fields that a hold changes back the values that their owner wants.
 fn undo_effects(case: &mut Case<'_>, hold: &Hold) {
-    if !hold.released && !hold.owner_paused && !asks_for_pause(case.request.old, case.request.object) {
+    if Handle::of(&case.object).is_daemon_set() {
+        daemon_set::undo_effect(case, hold);
+    } else if !hold.released && !hold.owner_paused && !asks_for_pause(case.request.old, case.request.object) {
         case.object.discard(&PAUSED);
     }
     if let Some(limit) = hold.history_limit.filter(|_| case.object["spec"]["revisionHistoryLimit"] == LEAST_HISTORY) {
@@ -72,7 +95,9 @@ fn apply(object: &mut Value, mut hold: Hold) {
     if hold.history_limit.is_some() {
         object.put(&HISTORY_LIMIT, LEAST_HISTORY);
     }
-    if !hold.released {
+    if Handle::of(object).is_daemon_set() {
+        daemon_set::apply_effect(object, &mut hold);
+    } else if !hold.released {
         object.put(&PAUSED, true);
     }
     object.set_label(HELD, Some(hold.state()));
@@ -81,24 +106,24 @@ fn apply(object: &mut Value, mut hold: Hold) {
 
 fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, Halt> {
     let request = case.request;
-    let hash = template_hash(&request.object["spec"]["template"]);
+    let hash = template_hash(&case.object["spec"]["template"]);
     let old_hash = if request.old.is_null() { hash.clone() } else { template_hash(&request.old["spec"]["template"]) };
     // A later webhook may have changed the stored template, so what we last saw counts as unchanged too.
     let changed = hash != old_hash && stored.as_ref().is_none_or(|hold| hold.pending != hash);
-    let gated = request.hook == Hook::DeploymentInGatedNamespace
+    let gated = request.hook == Hook::WorkloadInGatedNamespace
         || [request.old, request.object].iter().any(|object| object.label(PLAN).is_some());
     let fresh = |stable: String| Hold {
         stable,
         pending: hash.clone(),
         requested_by: request.user.username.clone(),
         requested_at: request.now,
+        is_config_edit: request.own,
         ..Hold::default()
     };
     let mut hold = match stored {
         Some(stored) if changed => {
             refuse_during_recreation(case, &stored)?;
-            let also_changed_by = earlier_authors(&stored, &request.user.username);
-            Some(Hold { notice: stored.notice, also_changed_by, ..fresh(stored.stable) })
+            Some(succeed(&stored, fresh(stored.stable.clone())))
         }
         None if changed && gated => Some(fresh(old_hash)),
         unchanged => unchanged,
@@ -112,17 +137,32 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
             hold.notice = Some(used.record);
         }
     }
-    if let Some(hold) = &hold {
+    if let Some(hold) = &mut hold {
+        if changed && Handle::of(request.object).is_daemon_set() {
+            daemon_set::check_placement(case, hold)?;
+        }
+        if changed {
+            hold.config_version = config::version_before_pruning(case)?.or(hold.config_version.take());
+        }
         warn(case, hold, changed);
     }
     Ok(hold)
 }
 
-/// Otherwise any later touch of the template would let its author approve their own change.
-fn earlier_authors(stored: &Hold, requester: &str) -> Vec<String> {
+/// What a new hold keeps of the one that it replaces.
+fn succeed(stored: &Hold, mut hold: Hold) -> Hold {
+    let is_unshipped = stored.pending != stored.stable && !stored.released && !stored.is_everywhere;
+    if hold.is_config_edit {
+        hold.bypass = stored.bypass.clone().filter(|bypass| SAME_RELEASE.after(bypass.at) > hold.requested_at);
+        if is_unshipped {
+            hold.requested_by.clone_from(&stored.requested_by);
+        }
+    }
+    // Otherwise any later touch of the template would let its author approve their own change.
     let authors = std::iter::once(&stored.requested_by).chain(&stored.also_changed_by);
-    let is_unshipped = stored.pending != stored.stable && !stored.released;
-    authors.filter(|author| is_unshipped && *author != requester).take(MOST_AUTHORS).cloned().collect()
+    let also_changed_by =
+        authors.filter(|it| is_unshipped && **it != hold.requested_by).take(MOST_AUTHORS).cloned().collect();
+    Hold { notice: stored.notice.clone(), config_version: stored.config_version.clone(), also_changed_by, ..hold }
 }
 
 /// Pausing now would start the old pods again beside, or instead of, the new ones.
@@ -137,7 +177,7 @@ fn refuse_during_recreation(case: &Case<'_>, hold: &Hold) -> Result<(), Refusal>
 }
 
 fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
-    let (request, follow) = (case.request, case.status_command(case.name()));
+    let (request, follow) = (case.request, case.status_command(&Handle::of(&case.object)));
     let (before, after) =
         (pod_labels(&request.old["spec"]["template"]), pod_labels(&request.object["spec"]["template"]));
     if changed && hold.pending != hold.stable && before.iter().any(|(key, value)| after.get(key) != Some(value)) {
@@ -154,7 +194,7 @@ fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
             rejection.revision
         ),
         _ if changed && hold.pending == hold.stable => {
-            "Rollgate returns this Deployment to its stable template".to_owned()
+            "Rollgate returns this workload to its stable template".to_owned()
         }
         _ if changed && request.object.annotation(BYPASS).is_some() => {
             format!("Rollgate holds this change, since {BYPASS} only counts when its reason is new")

@@ -1,13 +1,15 @@
-//! A Deployment.
+//! A Deployment or a DaemonSet.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::{
     amount::Amount,
+    handle::Handle,
     hash::{bare_template, template_hash},
     hold::{Hold, REJECTION_PREFIX},
     json::Json,
+    kind::Kind,
     marks,
     meta::Meta,
     selector::{Labels, Selector},
@@ -16,9 +18,15 @@ use crate::model::{
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 #[derive(Clone, Debug)]
-pub struct Deployment {
+pub struct Workload {
     pub meta: Meta,
+    pub handle: Handle,
+    /// For a DaemonSet, the nodes that should run it.
     pub replicas: u32,
+    /// Nodes that have a DaemonSet's pod and would get no new one, as a dead node would not.
+    pub misscheduled: u32,
+    /// The configuration that a person has undone.
+    pub undone_config: Option<String>,
     pub selector: Selector,
     pub raw_selector: Value,
     pub template: Value,
@@ -36,14 +44,20 @@ pub struct Deployment {
     pub shows_old_rejection: bool,
 }
 
-impl Deployment {
-    pub fn read(object: &Value) -> Self {
+impl Workload {
+    pub fn read(kind: Kind, object: &Value) -> Self {
         let (meta, spec, status) = (Meta::read(object), &object["spec"], &object["status"]);
-        let replicas = spec["replicas"].count();
-        let rolling = &spec["strategy"]["rollingUpdate"];
+        let is_daemon_set = kind == Kind::DaemonSet;
+        let replicas = if is_daemon_set { &status["desiredNumberScheduled"] } else { &spec["replicas"] }.count();
+        let rolling = &spec[if is_daemon_set { "updateStrategy" } else { "strategy" }]["rollingUpdate"];
         let amount = |field: &str| Amount::deserialize(&rolling[field]).unwrap_or(Amount::Percent(25));
         // The native controller's rule: with no surge, one pod may always be unavailable.
         let least_unavailable = u32::from(amount("maxSurge").of(replicas) == 0);
+        let max_unavailable = if is_daemon_set {
+            Amount::deserialize(&rolling["maxUnavailable"]).map_or(1, |amount| amount.of(replicas).max(1))
+        } else {
+            amount("maxUnavailable").of_rounded_down(replicas).max(least_unavailable)
+        };
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         let observed = status["observedGeneration"].count() >= meta.generation;
         Self {
@@ -54,7 +68,10 @@ impl Deployment {
             hash: template_hash(&spec["template"]),
             min_ready_seconds: spec["minReadySeconds"].count(),
             recreates: recreates(object),
-            max_unavailable: amount("maxUnavailable").of_rounded_down(replicas).max(least_unavailable),
+            max_unavailable,
+            handle: Handle::new(kind, &meta.name),
+            misscheduled: status["numberMisscheduled"].count(),
+            undone_config: object.annotation(marks::CONFIG_UNDONE).map(str::to_owned),
             release: object.annotation(marks::RELEASE).map(str::to_owned),
             vars: annotations
                 .filter_map(|(key, value)| Some((key.strip_prefix(marks::VAR)?.to_owned(), value.text().to_owned())))
@@ -73,8 +90,8 @@ impl Deployment {
     }
 }
 
-pub fn recreates(deployment: &Value) -> bool {
-    deployment["spec"]["strategy"]["type"] == "Recreate"
+pub fn recreates(workload: &Value) -> bool {
+    workload["spec"]["strategy"]["type"] == "Recreate"
 }
 
 pub fn pod_labels(template: &Value) -> Labels {

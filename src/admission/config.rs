@@ -1,0 +1,34 @@
+//! Keeps the template's annotation that names snapshots, which no manifest of the user's has.
+
+use serde_json::Value;
+
+use super::{Case, Halt, Question};
+use crate::{
+    model::{
+        hash::template_hash,
+        json::Json,
+        marks::{CONFIG, CONFIG_UNDONE},
+    },
+    workloads::config::dropped,
+};
+
+pub(super) fn keep_snapshots(case: &mut Case<'_>) {
+    let (request, stored) = (case.request, &case.request.old["spec"]["template"]);
+    let Some(template) = case.object.pointer_mut("/spec/template").filter(|_| !request.own) else { return };
+    // A copy's snapshots are another workload's. An empty value asks for none, where an absent one asks for nothing.
+    let sent = request.object["spec"]["template"].annotation(CONFIG).filter(|_| !request.old.is_null());
+    let wanted = sent.or(stored.annotation(CONFIG)).filter(|value| !value.is_empty());
+    template.set_annotation(CONFIG, wanted);
+    let undone = match request.old.annotation(CONFIG_UNDONE) {
+        undone if wanted != stored.annotation(CONFIG) => undone.or(stored.annotation(CONFIG)),
+        undone => undone.filter(|_| template_hash(template) == template_hash(stored)),
+    };
+    case.object.set_annotation(CONFIG_UNDONE, undone);
+}
+
+/// If the change drops a ConfigMap, a resourceVersion at which that can still be read after it has been pruned.
+pub(super) fn version_before_pruning(case: &Case<'_>) -> Result<Option<String>, Halt> {
+    let template = |object: &'_ Value| object["spec"]["template"].clone();
+    let Some(source) = dropped(&template(case.request.old), &template(&case.object)).pop() else { return Ok(None) };
+    Ok(case.answer(Question::Version { kind: source.kind, name: source.name })?.as_str().map(str::to_owned))
+}

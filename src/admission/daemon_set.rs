@@ -1,0 +1,55 @@
+//! What a hold means for a DaemonSet: its controller replaces no pod, and its placement stays.
+
+use serde_json::Value;
+
+use super::{Case, LAST_APPLIED, ownership};
+use crate::model::{
+    decision::Refusal,
+    hold::Hold,
+    json::Json,
+    marks::{BYPASS, HELD},
+};
+
+const STRATEGY: [&str; 3] = ["spec", "updateStrategy", "type"];
+const PLACEMENT: [&str; 4] = ["nodeSelector", "nodeName", "tolerations", "affinity/nodeAffinity"];
+
+pub(super) fn is_on_delete(object: &Value) -> bool {
+    object["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
+/// Gives the strategy back the type that its owner wants.
+pub(super) fn undo_effect(case: &mut Case<'_>, hold: &Hold) {
+    let (old, new) = (case.request.old, case.request.object);
+    // The field says OnDelete already, so only a manifest that is no copy of the held object shows that wish.
+    let applied =
+        |it: &Value| it.mark::<Value>(LAST_APPLIED).is_some_and(|it| is_on_delete(&it) && it.label(HELD).is_none());
+    let owned = |it: &Value| ownership::has_owner_without_label(it, "updateStrategy.type", HELD);
+    let is_asked_for =
+        is_on_delete(old) && is_on_delete(new) && ((applied(new) && !applied(old)) || (owned(new) && !owned(old)));
+    if !hold.released && !hold.owner_on_delete && !is_asked_for {
+        case.object.put(&STRATEGY, "RollingUpdate");
+    }
+}
+
+pub(super) fn apply_effect(object: &mut Value, hold: &mut Hold) {
+    hold.owner_on_delete = is_on_delete(object);
+    if !hold.released {
+        object.put(&STRATEGY, "OnDelete");
+    }
+}
+
+/// The controller adds and removes pods by the stored placement at once, whatever the strategy.
+pub(super) fn check_placement(case: &Case<'_>, hold: &Hold) -> Result<(), Refusal> {
+    let request = case.request;
+    let differs = |field: &&&str| {
+        let pointer = format!("/spec/template/spec/{field}");
+        request.old.pointer(&pointer) != request.object.pointer(&pointer)
+    };
+    match PLACEMENT.iter().find(differs).filter(|_| hold.bypass.is_none() && hold.pending != hold.stable) {
+        Some(field) => Err(Refusal::Forbidden(format!(
+            "a change of {} adds or removes pods at once, so Rollgate cannot hold it; apply it by itself, together with the annotation {BYPASS}: REASON",
+            field.replace('/', ".")
+        ))),
+        None => Ok(()),
+    }
+}

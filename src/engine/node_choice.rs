@@ -1,0 +1,103 @@
+//! Chooses a DaemonSet's canary nodes. A node stays chosen for as long as it lives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Flow, Query, Stop, run::Run};
+use crate::{
+    model::{
+        amount::Amount,
+        hash::text_hash,
+        json::{one_line, to_text},
+        kind::Kind,
+        plan::NodeRule,
+        selector::Selector,
+        status::ChosenNodes,
+    },
+    workloads::{
+        fleet::{Fleet, count, slack},
+        pod::Pod,
+        workload::Workload,
+    },
+};
+
+/// Their names must fit into an annotation.
+const MOST_NODES: u32 = 1000;
+
+/// Brings the status's nodes up to the step. A change ends the pass, so that it is stored first.
+pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> Flow {
+    let sized = (1..=step)
+        .rev()
+        .filter_map(|number| run.plan.step(number))
+        .find_map(|it| Some((it.amount()?, it.nodes.clone())));
+    let Some((amount, rule)) = sized else { return Ok(()) };
+    let (seen, basis) = (run.seen, text_hash(&to_text(&(step, amount, &rule)), 10));
+    let fleet = Fleet::new(workload, seen.pods.values(), run.pass.now);
+    let stored = run.status.nodes.clone().unwrap_or_default();
+    let (live, between) = fleet.on(&stored.names);
+    let is_whole = count(&live) + between >= count(&stored.names);
+    if stored.basis == basis && (fleet.missing > 0 || (is_whole && rule.is_some())) {
+        return Ok(());
+    }
+    run.pass.need(rule.as_ref().map(|_| Query::all(Kind::Node)))?;
+    let NodeRule { selector, spread_over } = rule.unwrap_or_default();
+    let (selector, none) = (Selector::of(selector), BTreeMap::new());
+    let labels = |pod: &Pod| seen.nodes.get(&pod.node).unwrap_or(&none);
+    let eligible: Vec<&Pod> =
+        fleet.pods.iter().copied().filter(|pod| !fleet.is_on_dead_node(pod) && selector.matches(labels(pod))).collect();
+    let pool = if selector.match_labels.is_empty() { workload.replicas } else { count(&eligible) };
+    if eligible.is_empty() && amount.of(workload.replicas) > 0 {
+        let remedy = if selector.match_labels.is_empty() {
+            "no node has a pod to replace".into()
+        } else {
+            format!("no node with a pod matches {selector}; correct nodes.selector")
+        };
+        return run.wait_for(0, format!("Cannot choose nodes: {}", one_line(&remedy, 300)));
+    }
+    let mut names: BTreeSet<String> = if between > 0 {
+        stored.names.iter().cloned().collect()
+    } else {
+        live.iter().map(|pod| pod.node.clone()).collect()
+    };
+    let (taken, mut free): (Vec<&Pod>, Vec<&Pod>) = eligible.into_iter().partition(|pod| names.contains(&pod.node));
+    let wanted = amount
+        .of(pool)
+        .saturating_sub(count(&taken) + between)
+        .min(limit(run, workload, step).saturating_sub(count(&names)));
+    // Broken pods use up maxUnavailable, so they must go first, unless the threshold excuses them all.
+    let broken = count(fleet.pods.iter().filter(|pod| !pod.is_ready && !fleet.is_on_dead_node(pod)));
+    let starts_broken = broken > slack(run.plan.threshold(), workload.replicas);
+    free.sort_by_cached_key(|pod| text_hash(&format!("{}/{}", workload.meta.uid, pod.node), 16));
+    let domain = |pod: &Pod| spread_over.as_ref().and_then(|key| labels(pod).get(key));
+    let mut load: BTreeMap<Option<&String>, u32> = BTreeMap::new();
+    taken.iter().for_each(|pod| *load.entry(domain(pod)).or_default() += 1);
+    for _ in 0..wanted {
+        let rank = |index: &usize| (free[*index].is_ready == starts_broken, load.get(&domain(free[*index])).copied());
+        let Some(pod) = (0..free.len()).min_by_key(rank).map(|index| free.remove(index)) else { break };
+        *load.entry(domain(pod)).or_default() += 1;
+        names.insert(pod.node.clone());
+    }
+    let names: Vec<String> = names.into_iter().collect();
+    let is_new = names != stored.names;
+    if is_new {
+        run.note(
+            "NodesChosen",
+            format!(
+                "Step {step}: the canary has {} of {} nodes: {}",
+                names.len(),
+                workload.replicas,
+                one_line(&names.join(", "), 200)
+            ),
+        );
+    }
+    run.status.nodes = Some(ChosenNodes { basis, names });
+    if is_new { Err(Stop::Wait) } else { Ok(()) }
+}
+
+/// Each canary pod takes the place of a stable one, and behind a route stable must still carry its share.
+fn limit(run: &Run<'_, '_>, workload: &Workload, step: u32) -> u32 {
+    if !run.is_routed() {
+        return MOST_NODES;
+    }
+    let share = Amount::Percent(run.plan.weight_at(step)).of(workload.replicas);
+    share.saturating_add(workload.max_unavailable).min(workload.replicas.saturating_sub(1)).clamp(1, MOST_NODES)
+}

@@ -1,0 +1,78 @@
+//! Wakes idle workloads whose plan may gate their configuration. Only namespaces that allow that are watched.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use serde_json::Value;
+
+use super::queue::{Key, Wakeup};
+use crate::{
+    cluster::{Cluster, watch::Seen},
+    model::{handle::Handle, json::Json, kind::Kind, marks::PLAN},
+};
+
+#[derive(Default)]
+struct Known {
+    /// Each workload's generation and plan.
+    workloads: BTreeMap<Key, (u32, Option<String>)>,
+    gated_namespaces: BTreeSet<String>,
+}
+
+impl Known {
+    fn is_gated(&self, key: &Key, plan: &Option<String>) -> bool {
+        plan.is_some() || self.gated_namespaces.contains(&key.namespace)
+    }
+
+    fn concerned(&mut self, kind: Kind, object: &Value, exists: bool) -> Vec<Key> {
+        let (namespace, name) = (object["metadata"]["namespace"].text(), object["metadata"]["name"].text());
+        let chosen = |known: &Self, wanted: &dyn Fn(&Key, &Option<String>) -> bool| {
+            known.workloads.iter().filter(|(key, (_, plan))| wanted(key, plan)).map(|(key, _)| key.clone()).collect()
+        };
+        match kind {
+            Kind::Namespace => {
+                _ = if exists { self.gated_namespaces.insert(name.into()) } else { self.gated_namespaces.remove(name) };
+                chosen(self, &|key, _| key.namespace == name)
+            }
+            Kind::Plan | Kind::ClusterPlan => chosen(self, &|key, plan| {
+                let may_name_it = self.is_gated(key, plan) && plan.as_ref().is_none_or(|plan| plan == name);
+                may_name_it && (namespace.is_empty() || key.namespace == namespace)
+            }),
+            _ => {
+                let key = Key { kind, namespace: namespace.into(), name: name.into() };
+                let state = (object["metadata"]["generation"].count(), object.label(PLAN).map(str::to_owned));
+                let before = if exists {
+                    self.workloads.insert(key.clone(), state.clone())
+                } else {
+                    self.workloads.remove(&key)
+                };
+                let is_gated = before.iter().chain([&state]).any(|(_, plan)| self.is_gated(&key, plan));
+                Vec::from_iter((is_gated && (!exists || before != Some(state))).then_some(key))
+            }
+        }
+    }
+}
+
+/// An empty namespace means all of them.
+pub fn wakeups(cluster: &Cluster, namespaces: &[String]) -> BoxStream<'static, Wakeup> {
+    let local = namespaces
+        .iter()
+        .flat_map(|it| Handle::KINDS.into_iter().chain([Kind::Plan]).map(move |kind| (kind, it.as_str(), "")));
+    let global =
+        [(Kind::ClusterPlan, "", ""), (Kind::Namespace, "", PLAN)].into_iter().filter(|_| !namespaces.is_empty());
+    let watch = |(kind, namespace, labels)| {
+        cluster.watch_metadata(kind, namespace, labels, "").map(move |seen| (kind, seen)).boxed()
+    };
+    let mut known = Known::default();
+    let wake = move |(kind, seen)| {
+        let keys = match seen {
+            Seen::Changed(object) => known.concerned(kind, &object, true),
+            Seen::Deleted(object) => known.concerned(kind, &object, false),
+            Seen::Listed => Vec::new(),
+        };
+        stream::iter(keys).map(|key| Wakeup::Object { key, version: String::new() })
+    };
+    stream::select_all(local.chain(global).map(watch)).flat_map(wake).boxed()
+}

@@ -1,0 +1,172 @@
+//! The ConfigMaps and Secrets that pods use, and the snapshots that stand in for them.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde_json::{Map, Value, json};
+
+use crate::model::{json::Json, kind::Kind, marks, meta::Meta, names::is_object_name};
+
+/// The API server keeps it current, and gives it to every pod.
+const CLUSTER_CA: &str = "kube-root-ca.crt";
+/// With these, Helm takes a restored ConfigMap for its own again.
+const HELM_MARKS: [(&str, &str); 3] = [
+    ("labels", "app.kubernetes.io/managed-by"),
+    ("annotations", "meta.helm.sh/release-name"),
+    ("annotations", "meta.helm.sh/release-namespace"),
+];
+
+/// A ConfigMap or a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Source {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.kind.name().to_lowercase(), self.name)
+    }
+}
+
+/// The name of each source's snapshot.
+pub type Snapshots = BTreeMap<Source, String>;
+
+/// Takes a pod or a template.
+pub fn snapshots(pod: &Value) -> Snapshots {
+    let entry = |text: &str| {
+        let (source, snapshot) = text.split_once('=')?;
+        let (kind, name) = source.split_once('/')?;
+        let kind = [Kind::ConfigMap, Kind::Secret].into_iter().find(|it| it.name().eq_ignore_ascii_case(kind))?;
+        is_object_name(snapshot).then(|| (Source { kind, name: name.to_owned() }, snapshot.to_owned()))
+    };
+    pod.annotation(marks::CONFIG).unwrap_or_default().split(',').filter_map(entry).collect()
+}
+
+pub fn annotation(snapshots: &Snapshots) -> String {
+    snapshots.iter().map(|(source, snapshot)| format!("{source}={snapshot}")).collect::<Vec<_>>().join(",")
+}
+
+/// The JSON pointers of the items of the list at `path`.
+fn items(pod: &Value, path: String) -> impl Iterator<Item = String> + use<> {
+    (0..pod.pointer(&path).map_or(0, |list| list.items().len())).map(move |index| format!("{path}/{index}"))
+}
+
+/// Each reference: its source, the pointer of its name, and whether it is optional.
+fn references(pod: &Value) -> Vec<(Source, String, bool)> {
+    let mut places = Vec::new();
+    let mut look = |at: &str, config_map: &str, secret: &str| {
+        places.extend([(Kind::ConfigMap, format!("{at}/{config_map}")), (Kind::Secret, format!("{at}/{secret}"))]);
+    };
+    for volume in items(pod, "/spec/volumes".into()) {
+        look(&volume, "configMap/name", "secret/secretName");
+        items(pod, format!("{volume}/projected/sources")).for_each(|at| look(&at, "configMap/name", "secret/name"));
+    }
+    for container in items(pod, "/spec/initContainers".into()).chain(items(pod, "/spec/containers".into())) {
+        items(pod, format!("{container}/envFrom")).for_each(|at| look(&at, "configMapRef/name", "secretRef/name"));
+        for at in items(pod, format!("{container}/env")) {
+            look(&at, "valueFrom/configMapKeyRef/name", "valueFrom/secretKeyRef/name");
+        }
+    }
+    let read = |(kind, pointer): (Kind, String)| {
+        let name = pod.pointer(&pointer)?.as_str().filter(|name| is_object_name(name) && *name != CLUSTER_CA)?;
+        let is_optional = pod.pointer(pointer.rsplit_once('/')?.0)?["optional"] == true;
+        Some((Source { kind, name: name.to_owned() }, pointer, is_optional))
+    };
+    places.into_iter().filter_map(read).collect()
+}
+
+/// What a pod or a template uses, and whether it can do without.
+pub fn sources(pod: &Value) -> BTreeMap<Source, bool> {
+    let mut sources = BTreeMap::new();
+    for (source, _, is_optional) in references(pod) {
+        *sources.entry(source).or_insert(true) &= is_optional;
+    }
+    sources
+}
+
+/// The ConfigMaps that `old` reads directly, and that `new` does not use.
+pub fn dropped(old: &Value, new: &Value) -> Vec<Source> {
+    let (kept, snapshots) = (sources(new), snapshots(old));
+    let is_dropped = |it: &Source| it.kind == Kind::ConfigMap && !kept.contains_key(it) && !snapshots.contains_key(it);
+    sources(old).into_keys().filter(is_dropped).collect()
+}
+
+/// The sources whose snapshots are new in `new`.
+pub fn edited(old: &Value, new: &Value) -> Vec<String> {
+    let before = snapshots(old);
+    snapshots(new)
+        .iter()
+        .filter(|(source, name)| before.get(source) != Some(name))
+        .map(|(source, _)| source.to_string())
+        .collect()
+}
+
+/// Points a pod at the snapshots that its annotation names.
+pub fn swap(pod: &mut Value) {
+    let snapshots = snapshots(pod);
+    for (source, pointer, _) in references(pod) {
+        if let Some((snapshot, name)) = snapshots.get(&source).zip(pod.pointer_mut(&pointer)) {
+            *name = snapshot.as_str().into();
+        }
+    }
+}
+
+/// A stored ConfigMap or Secret.
+#[derive(Clone, Default)]
+pub struct Config {
+    pub meta: Meta,
+    /// Its `data` and `binaryData`.
+    pub content: Map<String, Value>,
+    /// For a snapshot, the source that it copies.
+    pub copy_of: Option<String>,
+    /// The metadata that a restored ConfigMap gets.
+    pub helm_marks: Value,
+    /// Someone other than Rollgate has written to it.
+    pub is_touched: bool,
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Config").field("name", &self.meta.name).finish_non_exhaustive()
+    }
+}
+
+impl Config {
+    pub fn read(object: &Value) -> Self {
+        let mut helm_marks = json!({});
+        for (map, key) in HELM_MARKS {
+            object["metadata"][map][key].as_str().into_iter().for_each(|value| helm_marks.put(&[map, key], value));
+        }
+        Self {
+            meta: Meta::read(object),
+            content: ["data", "binaryData"]
+                .iter()
+                .filter_map(|key| Some((key.to_string(), object.get(key)?.clone())))
+                .collect(),
+            copy_of: object.annotation(marks::COPY_OF).map(str::to_owned),
+            helm_marks: object.mark(marks::COPIED_METADATA).unwrap_or(helm_marks),
+            is_touched: object["metadata"]["managedFields"].items().iter().any(|it| it["manager"] != marks::MANAGER),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_reference_is_swapped() {
+        let pod = |a: &str, b: &str| {
+            let container = json!({"envFrom": [{"configMapRef": {"name": a}}, {"secretRef": {"name": b}}, {"secretRef": {"name": "a"}}],
+                "env": [{"valueFrom": {"configMapKeyRef": {"name": a}}}, {"valueFrom": {"secretKeyRef": {"name": b}}}]});
+            let projected = json!({"sources": [{"configMap": {"name": a}}, {"secret": {"name": b}}]});
+            let volumes = json!([{"configMap": {"name": a}}, {"secret": {"secretName": b}}, {"projected": projected}]);
+            json!({"metadata": {"annotations": {marks::CONFIG: "configmap/a=a-1,secret/b=b-1,nonsense"}},
+                   "spec": {"volumes": volumes, "containers": [container], "initContainers": [container]}})
+        };
+        let mut swapped = pod("a", "b");
+        swap(&mut swapped);
+        assert_eq!(swapped, pod("a-1", "b-1"));
+        assert_eq!(annotation(&snapshots(&swapped)), "configmap/a=a-1,secret/b=b-1");
+    }
+}
