@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Case, Halt, Question};
+use super::{Case, Halt, Hook, Question};
 use crate::{
     model::{
         hash::template_hash,
         json::Json,
-        marks::{CONFIG, CONFIG_UNDONE},
+        marks::{BYPASS, CONFIG, CONFIG_UNDONE, PLAN},
     },
     workloads::config::dropped,
 };
@@ -19,11 +19,23 @@ pub(super) fn keep_snapshots(case: &mut Case<'_>) {
     let sent = request.object["spec"]["template"].annotation(CONFIG).filter(|_| !request.old.is_null());
     let wanted = sent.or(stored.annotation(CONFIG)).filter(|value| !value.is_empty());
     template.set_annotation(CONFIG, wanted);
+    // Otherwise a hotfix would ship the configuration that was undone.
+    let is_bypass = request.object.annotation(BYPASS).is_some_and(|it| request.old.annotation(BYPASS) != Some(it));
     let undone = match request.old.annotation(CONFIG_UNDONE) {
         undone if wanted != stored.annotation(CONFIG) => undone.or(stored.annotation(CONFIG)),
-        undone => undone.filter(|_| template_hash(template) == template_hash(stored)),
+        undone => undone.filter(|_| is_bypass || template_hash(template) == template_hash(stored)),
     };
     case.object.set_annotation(CONFIG_UNDONE, undone);
+    if wanted.is_some() && wanted != stored.annotation(CONFIG) {
+        case.warnings.push(format!("This template names earlier snapshots, so its pods get that configuration; for the current one, leave out the annotation {CONFIG}"));
+    }
+    if wanted.is_some()
+        && request.hook == Hook::Workload
+        && request.object.label(PLAN).is_none()
+        && request.old.label(PLAN).is_some()
+    {
+        case.warnings.push("Without a plan the configuration is not gated, so every pod is replaced and reads its sources as they are now".into());
+    }
 }
 
 /// If the change drops a ConfigMap, a resourceVersion at which that can still be read after it has been pruned.

@@ -45,7 +45,17 @@ pub(super) fn check_placement(case: &Case<'_>, hold: &Hold) -> Result<(), Refusa
         let pointer = format!("/spec/template/spec/{field}");
         request.old.pointer(&pointer) != request.object.pointer(&pointer)
     };
-    match PLACEMENT.iter().find(differs).filter(|_| hold.bypass.is_none() && hold.pending != hold.stable) {
+    let rest = |object: &Value| {
+        let mut template = object["spec"]["template"].clone();
+        PLACEMENT.iter().for_each(|field| template.discard(&["spec", field.split('/').next().unwrap_or(field)]));
+        template
+    };
+    let is_held = Hold::read(request.old).is_some_and(|old| old.pending != old.stable && old.bypass.is_none());
+    match PLACEMENT.iter().find(differs).filter(|_| hold.pending != hold.stable) {
+        Some(_) if is_held && rest(request.old) == rest(request.object) => Err(Refusal::WrongMoment(
+            "a change of placement needs a bypass, which would also ship the change that is held; finish that, or `rollgate undo` it, first".into(),
+        )),
+        Some(_) if hold.bypass.is_some() => Ok(()),
         Some(field) => Err(Refusal::Forbidden(format!(
             "a change of {} adds or removes pods at once, so Rollgate cannot hold it; apply it by itself, together with the annotation {BYPASS}: REASON",
             field.replace('/', ".")

@@ -187,7 +187,9 @@ fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     let warning = match (&hold.bypass, &hold.rejected) {
         _ if hold.released => return,
         (Some(bypass), _) if bypass.at == request.now => {
-            "Rollgate ships this template without the gate, and records that".to_owned()
+            let was_held = Hold::read(request.old).is_some_and(|old| changed && old.pending != old.stable);
+            let also = if was_held { ", with whatever it keeps of the change that was held" } else { "" };
+            format!("Rollgate ships this template without the gate{also}, and records that")
         }
         (None, Some(rejection)) => format!(
             "Rollgate rejected this template as revision {}, and it stays held; apply a fix, or use `rollgate retry` or `rollgate undo`",

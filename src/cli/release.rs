@@ -198,7 +198,7 @@ async fn revert(session: &Session, target: &Target, is_served: bool) -> Result<b
     }
     let template = undo::stable_template(session, &snapshot).await?;
     if is_served {
-        return undo::store_template(session, &snapshot, &template).await.map(|()| false);
+        return undo::store_template(session, &snapshot, &template, None).await.map(|()| false);
     }
     let mut object = snapshot.object.clone();
     object.put(&["kind"], target.0.kind.name());

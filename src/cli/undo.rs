@@ -16,7 +16,7 @@ use crate::{
         hash::{bare_template, template_hash},
         json::Json,
         kind::Kind,
-        marks::CONFIG,
+        marks::{BYPASS, CONFIG},
     },
     workloads::{config, version::Version, workload::images},
 };
@@ -28,9 +28,12 @@ pub struct Arguments {
     /// Use this revision's template [default: the stable one while a change is held, otherwise the one before]
     #[arg(long, value_name = "N")]
     to_revision: Option<u32>,
+    /// Ship it without the gate, for this reason. A return to a DaemonSet's earlier placement needs that
+    #[arg(long, value_name = "REASON")]
+    bypass: Option<String>,
 }
 
-pub async fn run(session: &Session, Arguments { target, to_revision }: Arguments) -> Result<()> {
+pub async fn run(session: &Session, Arguments { target, to_revision, bypass }: Arguments) -> Result<()> {
     let snapshot = target.read(session).await?;
     let template = match (to_revision, &snapshot.workload.hold) {
         (Some(number), _) => snapshot.numbered(number)?.spec.template.clone(),
@@ -42,13 +45,14 @@ pub async fn run(session: &Session, Arguments { target, to_revision }: Arguments
         say(format!("{target} already has that template"));
         return Ok(());
     }
-    store_template(session, &snapshot, &template).await?;
+    store_template(session, &snapshot, &template, bypass).await?;
     say(format!(
         "{target} now has the template with {}. Follow it with: rollgate status {}",
         images(&template),
         target.spelled(session)
     ));
-    let edited = config::edited(&template, &snapshot.workload.template);
+    let mut edited = config::edited(&template, &snapshot.workload.template);
+    edited.retain(|source| config::snapshots(&template).keys().any(|kept| kept.to_string() == *source));
     if !edited.is_empty() {
         say(format!(
             "Its pods get the earlier {}. Correct that too, since the next change takes it up again.",
@@ -86,14 +90,21 @@ pub fn exactly(mut template: Value) -> Value {
 }
 
 /// Fails if someone else has changed the template since it was read.
-pub async fn store_template(session: &Session, snapshot: &Snapshot, template: &Value) -> Result<()> {
+pub async fn store_template(
+    session: &Session,
+    snapshot: &Snapshot,
+    template: &Value,
+    bypass: Option<String>,
+) -> Result<()> {
     // An ungated workload meets no admission that would take the empty value off.
     let has_snapshots = snapshot.workload.template.annotation(CONFIG).is_some();
     let template = if has_snapshots { exactly(template.clone()) } else { template.clone() };
-    let operations = json!([
-        {"op": "test", "path": "/spec/template", "value": snapshot.workload.template},
-        {"op": "replace", "path": "/spec/template", "value": template},
-    ]);
+    let mut operations = vec![
+        json!({"op": "test", "path": "/spec/template", "value": snapshot.workload.template}),
+        json!({"op": "replace", "path": "/spec/template", "value": template}),
+    ];
+    let annotation = format!("/metadata/annotations/{}", BYPASS.replace('/', "~1"));
+    operations.extend(bypass.map(|reason| json!({"op": "add", "path": annotation, "value": reason})));
     let place = Place::new(snapshot.workload.handle.kind, &session.namespace, &snapshot.workload.meta.name);
-    session.cluster.json_patch(place, &operations).await.map(drop).map_err(|error| anyhow!(explained(&error)))
+    session.cluster.json_patch(place, &operations.into()).await.map(drop).map_err(|error| anyhow!(explained(&error)))
 }

@@ -9,8 +9,9 @@ use super::{
     target::{Snapshot, Target},
 };
 use crate::{
-    cluster,
-    model::{amount::Amount, json::Json, span::Span},
+    cluster::{self, Place},
+    model::{amount::Amount, hash::template_hash, json::Json, marks::CONFIG, span::Span},
+    workloads::config::{self, Config, Source},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -65,12 +66,13 @@ async fn follow(
             Some(snapshot) if awaited.is_none() && release.is_some() && snapshot.workload.release != *release => {
                 format!("waiting for release {} to be applied", release.as_deref().unwrap_or_default())
             }
-            Some(snapshot) => {
-                match progress(snapshot, awaited.get_or_insert_with(|| snapshot.workload.hash.clone()))? {
-                    Some(state) => state,
+            Some(snapshot) => match progress(snapshot, awaited.get_or_insert_with(|| own_part(snapshot)))? {
+                Some(state) => state,
+                None => match unseen_edit(session, snapshot).await {
+                    Some(source) => format!("waiting for the edit of {source} to be held"),
                     None => break,
-                }
-            }
+                },
+            },
         };
         if *timeout == Span::ZERO {
             return Err(TimedOut(format!("{target} is not rolled out: {state}")).into());
@@ -88,10 +90,37 @@ async fn follow(
     Ok(())
 }
 
+/// The hash of the template without its snapshots, which Rollgate may add after the apply.
+fn own_part(snapshot: &Snapshot) -> String {
+    let mut template = snapshot.workload.template.clone();
+    template.set_annotation(CONFIG, None);
+    template_hash(&template)
+}
+
+/// A gated source that differs from its snapshot. One that the caller may not read is left out.
+async fn unseen_edit(session: &Session, snapshot: &Snapshot) -> Option<Source> {
+    let undone = config::parse(snapshot.workload.undone_config.as_deref().unwrap_or_default());
+    let content = async |kind, name: &str| {
+        let found = session.cluster.get(Place::new(kind, &session.namespace, name)).await;
+        Some(Config::read(&found.ok()??).content)
+    };
+    for (source, name) in config::snapshots(&snapshot.workload.template) {
+        let Some(live) = content(source.kind, &source.name).await else { continue };
+        let is_undone = match undone.get(&source) {
+            Some(name) => content(source.kind, name).await.as_ref() == Some(&live),
+            None => false,
+        };
+        if !is_undone && content(source.kind, &name).await.is_some_and(|copy| copy != live) {
+            return Some(source);
+        }
+    }
+    None
+}
+
 /// What the template with `hash` is waiting for, or `None` once it is rolled out.
 fn progress(snapshot: &Snapshot, hash: &str) -> Result<Option<String>> {
     let (workload, status) = (&snapshot.workload, &snapshot.object["status"]);
-    if workload.hash != hash {
+    if own_part(snapshot) != hash {
         bail!("another template was applied meanwhile, so this one will not be rolled out");
     }
     let running = snapshot.latest().filter(|latest| !latest.is_finished() && latest.status.is_written());
@@ -119,7 +148,7 @@ fn progress(snapshot: &Snapshot, hash: &str) -> Result<Option<String>> {
     let counts = fields.map(|field| status[field].count());
     let promoted = snapshot
         .latest()
-        .filter(|it| it.status.has_shipped() && it.spec.hash == hash && workload.handle.is_daemon_set());
+        .filter(|it| it.status.has_shipped() && it.spec.hash == workload.hash && workload.handle.is_daemon_set());
     let threshold = promoted.and_then(|it| it.status.plan.as_ref()).map_or(100, |plan| plan.spec.threshold());
     let needed = Amount::Percent(threshold).of(workload.replicas);
     let is_done = workload.observed && counts.iter().all(|count| (needed..=workload.replicas).contains(count));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Change, Flow, Pass, Query, replan, rescue, write};
+use super::{Change, Flow, Pass, Query, Stop, Write, replan, rescue, write};
 use crate::{
     model::{
         hash::{text_hash, value_hash},
@@ -25,9 +25,15 @@ const LEAST_AGE: Span = Span::seconds(5);
 /// Runs only when the rollout itself has nothing to write, so that no trouble here can delay a rollback.
 pub(super) fn sync(pass: &mut Pass<'_>) -> Flow {
     let seen = pass.seen;
-    let Some(workload) = seen.workload.as_ref().filter(|_| !seen.copyable.is_empty() && seen.refusal.is_none()) else {
-        return Ok(());
-    };
+    let may_write = !seen.copyable.is_empty() && seen.refusal.is_none() && seen.optional_refusal.is_none();
+    match seen.workload.as_ref().filter(|_| may_write).map_or(Ok(()), |workload| tend(pass, workload)) {
+        Err(Stop::Write(write)) => Err(Stop::Write(Box::new(Write { is_optional: true, ..*write }))),
+        flow => flow,
+    }
+}
+
+fn tend(pass: &mut Pass<'_>, workload: &Workload) -> Flow {
+    let seen = pass.seen;
     pass.read_history(workload)?;
     let own = Selector::label(marks::COPY_FOR, &seen.handle.id());
     pass.need(seen.copyable.iter().map(|kind| Query::labelled(*kind, own.clone())))?;
@@ -58,7 +64,7 @@ fn wanted(pass: &mut Pass<'_>, workload: &Workload) -> Flow<Snapshots> {
         // Deleting a plan ships nothing.
         Some(Err(_)) => return Ok(present),
         Some(Ok(plan)) if plan.spec.gate_config => {}
-        _ => return Ok(Snapshots::new()),
+        _ => return orphans(pass, present),
     }
     let mut wanted = Snapshots::new();
     for (source, is_optional) in config::sources(&workload.template) {
@@ -79,6 +85,15 @@ fn wanted(pass: &mut Pass<'_>, workload: &Workload) -> Flow<Snapshots> {
         wanted.extend(snapshot.map(|name| (source, name)));
     }
     Ok(wanted)
+}
+
+/// The snapshots that pods need even without the option, because their ConfigMaps are gone.
+fn orphans(pass: &mut Pass<'_>, mut present: Snapshots) -> Flow<Snapshots> {
+    let needed = pass.seen.workload.as_ref().map(|workload| config::sources(&workload.template)).unwrap_or_default();
+    present.retain(|source, _| source.kind == Kind::ConfigMap && needed.get(source) == Some(&false));
+    present.keys().try_for_each(|source| pass.follow(Query::named(source.kind, &source.name)))?;
+    present.retain(|source, _| !pass.seen.configs.contains_key(source));
+    Ok(present)
 }
 
 fn snapshot(pass: &mut Pass<'_>, workload: &Workload, source: &Source, original: &Config) -> Flow<Option<String>> {

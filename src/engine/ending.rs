@@ -25,7 +25,7 @@ const ROUTER_PATIENCE: Span = Span::seconds(30);
 
 pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
     let seen = run.seen;
-    let Some(mut outcome) = run.status.outcome.clone() else { return Ok(()) };
+    let Some(outcome) = run.status.outcome.clone() else { return Ok(()) };
     weights::lower_to(seen, 0)?;
     match run.held() {
         Some((workload, hold)) if outcome.becomes_stable => accept(run, workload, hold)?,
@@ -45,7 +45,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>) -> Flow {
     hooks::announce_end(run, &outcome)?;
     alerts::flush(run, &outcome)?;
     run.status.decisions_at_end = u32::try_from(run.revision.spec.decisions.len()).ok();
-    run.enter(outcome.phase, &outcome.phase.to_string(), std::mem::take(&mut outcome.message));
+    let message = run.status.outcome.as_ref().map(|latest| latest.message.clone()).unwrap_or_default();
+    run.enter(outcome.phase, &outcome.phase.to_string(), message);
     Ok(())
 }
 

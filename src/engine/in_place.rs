@@ -74,9 +74,15 @@ pub(super) fn hold_step(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold,
     weights::raise_to(run, canary, run.plan.weight_at(step))
 }
 
-/// Where pods belong follows from the stored phase, so a new one must be stored before they are counted.
+/// Where pods belong follows from the stored phase and pause, so a change must be stored before they are counted.
 fn await_commit(run: &Run<'_, '_>) -> Flow {
-    if run.status.phase == run.revision.status.phase { Ok(()) } else { Err(Stop::Wait) }
+    if (run.status.phase, run.status.clock.paused_at)
+        == (run.revision.status.phase, run.revision.status.clock.paused_at)
+    {
+        Ok(())
+    } else {
+        Err(Stop::Wait)
+    }
 }
 
 pub(super) fn promote(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
@@ -122,6 +128,11 @@ pub(super) fn restore(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, o
     let left = standing.wrong + if is_overtaken { 0 } else { standing.changing };
     let restored = stable.map_or(0, |set| set.available);
     if left == 0 || is_hopeless || run.has_waited(restored, run.plan.deadline()) {
+        const UNFINISHED: &str = ". Not every pod of it could be replaced";
+        let ended = run.status.outcome.as_mut().filter(|it| standing.wrong > 0 && !it.message.contains(UNFINISHED));
+        ended
+            .into_iter()
+            .for_each(|it| it.message += &format!("{UNFINISHED}: {} are left{}", standing.wrong, standing.obstacle));
         return Ok(());
     }
     run.status.message = format!(

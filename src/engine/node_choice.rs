@@ -53,6 +53,9 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
         };
         return run.wait_for(0, format!("Cannot choose nodes: {}", one_line(&remedy, 300)));
     }
+    if let Some(key) = spread_over.as_ref().filter(|key| eligible.iter().all(|pod| !labels(pod).contains_key(*key))) {
+        return run.wait_for(0, format!("Cannot choose nodes: none has the label {key}; correct nodes.spreadOver"));
+    }
     let mut names: BTreeSet<String> = if between > 0 {
         stored.names.iter().cloned().collect()
     } else {
@@ -78,6 +81,10 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
     }
     let names: Vec<String> = names.into_iter().collect();
     let is_new = names != stored.names;
+    if is_new && stored.basis != basis {
+        // An edit of the step has added nodes, and those need its time too.
+        run.status.clock.restart_step();
+    }
     if is_new {
         run.note(
             "NodesChosen",

@@ -83,7 +83,8 @@ pub(super) fn pod_sets(seen: &Observed, workload: &Workload, now: Timestamp) -> 
 /// Tells the Pod hook where the stored template may run, and makes sure that it finds the stable one.
 pub(super) fn guard(pass: &Pass<'_>, workload: &Workload, hold: &Hold) -> Flow {
     let seen = pass.seen;
-    let aim = Some(Aim::of(seen)).filter(|aim| aim.hash == workload.hash).unwrap_or_default();
+    let mut aim = Some(Aim::of(seen)).filter(|aim| aim.hash == workload.hash).unwrap_or_default();
+    aim.is_everywhere &= seen.active_revision().is_some_and(|revision| revision.status.clock.paused_at.is_none());
     let nodes = if aim.is_everywhere { &[] } else { aim.nodes };
     if (&hold.nodes[..], hold.is_everywhere) != (nodes, aim.is_everywhere) {
         return write::hold(
@@ -127,7 +128,10 @@ pub(super) fn converge(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, di
     let mut excused = slack(aim.threshold, workload.replicas).saturating_add(workload.misscheduled);
     if direction == Direction::Back {
         // Nothing that the way back has not broken itself may block it.
-        let is_unrelated = |pod: &&&&Pod| fleet.is_on_dead_node(pod) || pod.meta.created < hold.requested_at;
+        let began =
+            seen.revisions.values().filter_map(|it| it.status.clock.drained_at).fold(hold.requested_at, Timestamp::max);
+        let is_unrelated =
+            |pod: &&&&Pod| fleet.is_on_dead_node(pod) || Span::seconds(1).after(pod.meta.created) <= began;
         excused = excused.max(count(lost.iter().filter(is_unrelated)));
     }
     let unavailable = count(fleet.pods.iter().filter(|pod| !fleet.is_available(pod)));

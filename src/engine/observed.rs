@@ -42,6 +42,8 @@ pub struct Observed {
     pub copyable: Vec<Kind>,
     /// Why the last write failed. The engine then reports that, and waits.
     pub refusal: Option<String>,
+    /// The same for an optional write. None is asked for again in this pass.
+    pub optional_refusal: Option<String>,
     /// No task will be run, so the end of a revision must not wait for one.
     pub is_offline: bool,
     /// What the tasks have measured lately, oldest first.
@@ -81,6 +83,8 @@ impl Observed {
         if query.at.is_some() {
             self.past_configs.extend(objects.into_iter().map(Config::read).map(|it| (it.meta.name.clone(), it)));
         } else {
+            // An earlier query may have found it, and a watch that starts from this one would never see it go.
+            query.only_name().into_iter().for_each(|name| self.forget(query.kind, name));
             objects.into_iter().try_for_each(|object| self.absorb(query.kind, object))?;
         }
         self.answered.insert(query);

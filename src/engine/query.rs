@@ -2,6 +2,8 @@
 
 use crate::model::{kind::Kind, selector::Selector};
 
+const NAME: &str = "metadata.name";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query {
     pub kind: Kind,
@@ -22,7 +24,15 @@ impl Query {
     }
 
     pub fn named(kind: Kind, name: &str) -> Self {
-        Self::with_field(kind, "metadata.name", name)
+        Self::with_field(kind, NAME, name)
+    }
+
+    /// The name, if nothing else narrows the query.
+    pub fn only_name(&self) -> Option<&str> {
+        self.field
+            .as_ref()
+            .filter(|(path, _)| *path == NAME && self.labels == Selector::default())
+            .map(|(_, name)| name.as_str())
     }
 
     pub fn with_field(kind: Kind, path: &'static str, value: &str) -> Self {

@@ -12,7 +12,7 @@ use crate::{
         status::{Phase, PlanCopy},
         validate::read_plan,
     },
-    workloads::workload::Workload,
+    workloads::{fleet::count, workload::Workload},
 };
 
 /// The plan that the workload's label names, or why there is none to follow.
@@ -138,9 +138,11 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
     if was_done && asks_more {
         run.status.gate = None;
     }
-    let shape = |plan: &Plan, step| (plan.weight_at(step), plan.size_at(step, replicas));
+    // A DaemonSet keeps its nodes whatever a step asks for, so only weights decide its place.
+    let nodes = run.seen.handle.is_daemon_set().then(|| run.status.nodes.as_ref().map_or(0, |it| count(&it.names)));
+    let shape = |plan: &Plan, step| (plan.weight_at(step), nodes.unwrap_or_else(|| plan.size_at(step, replicas)));
     let same_place = current <= new.last_step() && (1..=current).all(|step| shape(old, step) == shape(new, step));
-    let live = (weights::set_weight(run.seen), run.canary().map_or(0, |set| set.available));
+    let live = (weights::set_weight(run.seen), nodes.unwrap_or_else(|| run.canary().map_or(0, |set| set.available)));
     let is_large_enough = |plan: &Plan, step| shape(plan, step).0 >= live.0 && shape(plan, step).1 >= live.1;
     let first_large_enough = |plan: &Plan| (1..=plan.last_step()).find(|step| is_large_enough(plan, *step));
     let mut place = if same_place { current } else { first_large_enough(new).unwrap_or(new.last_step() + 1) };
@@ -148,7 +150,9 @@ fn carry_over(run: &mut Run<'_, '_>, new: &mut Plan, replicas: u32) {
         let weight = old.weight_at(current).max(new.weight_at(place));
         new.steps.push(Step {
             weight: Some(weight),
-            replicas: Some(Amount::Count(old.size_at(current, replicas))),
+            replicas: Some(Amount::Count(shape(old, current).1)),
+            // Making the last step smaller must not skip its time.
+            duration: new.steps.last().and_then(|last| last.duration),
             ..Step::default()
         });
     }
@@ -174,7 +178,10 @@ fn keep_step_gate(old: &Plan, step: u32, new: &mut Plan, from: u32) -> u32 {
     let after = within().last().unwrap_or(from - 1);
     let number = place.unwrap_or_else(|| {
         let weight = Some(weight.max(new.weight_at(after)));
-        new.steps.insert(after as usize, Step { weight, replicas: source.replicas, ..Step::default() });
+        new.steps.insert(
+            after as usize,
+            Step { weight, replicas: source.replicas, nodes: source.nodes.clone(), ..Step::default() },
+        );
         after + 1
     });
     if let Some(kept) = new.steps.get_mut(number as usize - 1) {

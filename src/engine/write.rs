@@ -22,6 +22,8 @@ pub struct Write {
     /// The object as it was read. For a create, only the name is set.
     pub target: Meta,
     pub change: Change,
+    /// It is about configuration, so the rollout goes on if it is refused.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +38,7 @@ pub enum Change {
 }
 
 pub(super) fn send<T>(kind: Kind, target: &Meta, change: Change) -> Flow<T> {
-    Err(Stop::Write(Box::new(Write { kind, target: target.clone(), change })))
+    Err(Stop::Write(Box::new(Write { kind, target: target.clone(), change, is_optional: false })))
 }
 
 pub(super) fn create<T>(kind: Kind, mut object: Value) -> Flow<T> {

@@ -9,6 +9,7 @@ use super::{
     amount::Amount,
     analysis::{Analysis, Check},
     hook::Hook,
+    selector::Selector,
     span::Span,
     status::Condition,
     template::Values,
@@ -293,7 +294,9 @@ impl Plan {
     pub fn outline(&self) -> String {
         let mut stages: Vec<String> = self.rollout_gate().map(|_| "confirm-rollout".to_owned()).into_iter().collect();
         for (number, step) in (1..).zip(&self.steps) {
-            let pods = step.replicas.map(|amount| format!(" (replicas {amount})")).unwrap_or_default();
+            let rule = step.nodes.as_ref().filter(|_| step.selects_nodes());
+            let among = rule.map(|rule| format!(" of {}", Selector::of(rule.selector.clone()))).unwrap_or_default();
+            let pods = step.replicas.map(|amount| format!(" (replicas {amount}{among})")).unwrap_or_default();
             let time = step.duration.map(|span| format!(" for {span}")).unwrap_or_default();
             stages.push(format!("{}%{pods}{time}", self.weight_at(number)));
             let checks: Vec<&str> = self.checks_at(number).map(|check| check.name.as_str()).collect();

@@ -193,6 +193,18 @@ impl Faults {
                 &format!("{field}.nodes"),
                 "say how many of them; set replicas, such as 100% for all",
             );
+            let words = step
+                .nodes
+                .iter()
+                .flat_map(|rule| rule.selector.iter().flat_map(|(key, value)| [key, value]).chain(&rule.spread_over));
+            self.require(
+                words.clone().count() <= 40
+                    && words.clone().all(|it| {
+                        it.len() <= 317 && it.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+                    }),
+                &format!("{field}.nodes"),
+                "use the keys and values of up to 20 labels, which have only letters, digits and -_./",
+            );
             self.gate(&format!("{field}.gate"), step.gate.as_ref());
         }
     }
@@ -269,6 +281,7 @@ mod tests {
             ),
             (json!({"alerts": [{"name": "a", "type": "Slack"}]}), "spec.alerts[0]: set url"),
             (json!({"steps": [{"nodes": {"spreadOver": "zone"}}]}), "spec.steps[0].nodes: say how many"),
+            (json!({"steps": [{"replicas": 1, "nodes": {"spreadOver": "a b"}}]}), "spec.steps[0].nodes: use the keys"),
             (json!({"readyThreshold": 0}), "spec.readyThreshold: use"),
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),

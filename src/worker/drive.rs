@@ -53,6 +53,8 @@ pub struct Driver<'a> {
     pub versions: BTreeSet<String>,
     /// What event hooks are to be told.
     pub announcements: Vec<Task>,
+    /// A refusal has been reported already.
+    pub is_retry: bool,
     list_versions: BTreeMap<Query, String>,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Driver<'a> {
             writer,
             seen,
             announcements: Vec::new(),
+            is_retry: false,
             versions: BTreeSet::new(),
             list_versions: BTreeMap::new(),
         }
@@ -91,7 +94,8 @@ impl<'a> Driver<'a> {
                 Next::Read(queries) => self.read(queries).await?,
                 Next::Rest { until, watch, tasks } => {
                     let versioned = watch.into_iter().filter_map(|query| self.list_versions.remove_entry(&query));
-                    return Ok(Rest { until, watch: versioned.collect(), tasks, refusal: self.seen.refusal.clone() });
+                    let refusal = self.seen.refusal.clone().or(self.seen.optional_refusal.clone());
+                    return Ok(Rest { until, watch: versioned.collect(), tasks, refusal });
                 }
                 Next::Write(..) if writes == MOST_WRITES => return Err(Halt::Stale),
                 Next::Write(write, _) if self.seen.refusal.is_some() && !matches!(write.change, Change::Status(_)) => {
@@ -106,6 +110,13 @@ impl<'a> Driver<'a> {
                     writes += 1;
                     match self.write(&write).await {
                         Ok(()) => happened.extend(events),
+                        Err(Halt::Cluster(error)) if write.is_optional && !error.is_stale() => {
+                            let message = format!("Cannot write {} {}: {error}", write.kind.name(), write.target.name);
+                            let event =
+                                Event { warning: true, reason: "ConfigRefused".into(), message, calls: Vec::new() };
+                            happened.extend((!self.is_retry).then_some(event));
+                            self.seen.optional_refusal = Some(error.to_string());
+                        }
                         Err(Halt::Cluster(error)) if error.is_stale() => return Err(Halt::Stale),
                         Err(Halt::Cluster(error))
                             if error.code().is_some() && !matches!(write.change, Change::Status(_)) =>

@@ -33,6 +33,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
     let handle = Handle::new(key.kind, &key.name);
     let _tracked = Tracked(&shared.cluster.metrics, &key.namespace, handle.to_string());
     let (mut failures, mut runner) = (0, Runner::default());
+    let mut was_refused = false;
     let secret = random_text();
     loop {
         let permit = shared.permits.acquire().await;
@@ -41,6 +42,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
         driver.seen.copyable = shared.scope.copyable(&key.namespace);
         driver.seen.measurements.clone_from(&runner.measurements);
         driver.seen.secret.clone_from(&secret);
+        driver.is_retry = was_refused;
         let result = driver.drive().await;
         drop(permit);
         shared.tasks.announce(&key.namespace, std::mem::take(&mut driver.announcements));
@@ -54,6 +56,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
             Ok(mut rest) => {
                 let status = driver.seen.active_revision().map(|revision| &revision.status);
                 shared.cluster.metrics.track(&key.namespace, &handle.to_string(), status);
+                was_refused = rest.refusal.is_some();
                 failures = if rest.refusal.is_some() { failures + 1 } else { 0 };
                 let retry = rest.refusal.take().map(|_| backoff(failures));
                 runner.want(&shared.tasks, &key.namespace, std::mem::take(&mut rest.tasks));

@@ -33,17 +33,24 @@ pub type Snapshots = BTreeMap<Source, String>;
 
 /// Takes a pod or a template.
 pub fn snapshots(pod: &Value) -> Snapshots {
+    parse(pod.annotation(marks::CONFIG).unwrap_or_default())
+}
+
+pub fn parse(annotation: &str) -> Snapshots {
     let entry = |text: &str| {
         let (source, snapshot) = text.split_once('=')?;
         let (kind, name) = source.split_once('/')?;
         let kind = [Kind::ConfigMap, Kind::Secret].into_iter().find(|it| it.name().eq_ignore_ascii_case(kind))?;
         is_object_name(snapshot).then(|| (Source { kind, name: name.to_owned() }, snapshot.to_owned()))
     };
-    pod.annotation(marks::CONFIG).unwrap_or_default().split(',').filter_map(entry).collect()
+    annotation.split(',').filter_map(entry).collect()
 }
 
+/// It is part of the template's hash, so it is sorted as text and can never change its form.
 pub fn annotation(snapshots: &Snapshots) -> String {
-    snapshots.iter().map(|(source, snapshot)| format!("{source}={snapshot}")).collect::<Vec<_>>().join(",")
+    let mut entries: Vec<String> = snapshots.iter().map(|(source, snapshot)| format!("{source}={snapshot}")).collect();
+    entries.sort();
+    entries.join(",")
 }
 
 /// The JSON pointers of the items of the list at `path`.

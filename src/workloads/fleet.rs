@@ -29,7 +29,8 @@ pub fn slack(threshold: u32, nodes: u32) -> u32 {
 
 impl<'a> Fleet<'a> {
     pub fn new(workload: &Workload, pods: impl Iterator<Item = &'a Pod>, now: Timestamp) -> Self {
-        let pods: Vec<&Pod> = pods.filter(|pod| workload.meta.controls(&pod.meta)).collect();
+        // The controller replaces a pod as soon as its containers have ended.
+        let pods: Vec<&Pod> = pods.filter(|pod| workload.meta.controls(&pod.meta) && !pod.ended).collect();
         let served = count(pods.iter().map(|pod| &pod.node).collect::<BTreeSet<_>>());
         let missing = workload.replicas.saturating_add(workload.misscheduled).saturating_sub(served);
         Self { pods, missing, min_ready: Span::seconds(workload.min_ready_seconds.into()), now }

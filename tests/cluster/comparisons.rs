@@ -84,7 +84,7 @@ fn builtins_see_the_canary_alone(scene: Scene<'_>) {
     for (number, environment, [success, none, duration, errors, slow]) in [
         (1, ("ERROR_RATE", "100"), ["Failed", "Passed", "", "Failed", ""]),
         (2, ("DELAY", "500"), ["Passed", "Failed", "Passed", "Passed", "Failed"]),
-        (3, ("DELAY", "1500"), ["Passed", "Failed", "", "", ""]),
+        (3, ("DELAY", "1500"), ["Passed", "Failed", "", "Passed", ""]),
     ] {
         scene.edit(&format!("v{}", number + 1), &[environment]);
         scene.apply();

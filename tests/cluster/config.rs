@@ -16,6 +16,9 @@ crate::tests!(Namespace:
     workloads_that_share_a_config_decide_apart,
     helm_changes_config_and_image_in_one_run,
     a_pruned_config_map_is_put_back,
+    a_refused_snapshot_blocks_no_release,
+    a_hotfix_ships_no_undone_config,
+    a_snapshot_outlives_the_option_if_its_source_is_gone,
 );
 
 fn plan() -> Value {
@@ -217,4 +220,45 @@ fn a_pruned_config_map_is_put_back(scene: Scene<'_>) {
         copies(&scene, "configmaps").is_empty() && scene.get("configmaps/settings-1").is_null()
     });
     scene.assert_no_trace();
+}
+
+fn a_refused_snapshot_blocks_no_release(scene: Scene<'_>) {
+    let mut scene = configured(scene.replicas(1));
+    scene.kubectl("admin", "create quota few --hard configmaps=1").ok();
+    until("the quota", || !scene.get("resourcequotas/few")["status"]["used"].is_null());
+    edit_config(&scene, "v2");
+    until("the Event", || scene.list("events").iter().any(|event| event["reason"] == "ConfigRefused"));
+    scene.release("v3");
+    promote(&scene, 2);
+    scene.await_share("v1", 100);
+    scene.kubectl("admin", "delete quota few").ok();
+    promote(&scene, 3);
+    scene.await_share("v2", 100);
+}
+
+fn a_hotfix_ships_no_undone_config(scene: Scene<'_>) {
+    let mut scene = configured(scene.replicas(1));
+    edit_config(&scene, "v1-bad");
+    assert_eq!(scene.rollgate("dev", "wait deploy/web --timeout 0").run().code, 3);
+    scene.await_gate(2, "confirm-rollout");
+    scene.rollgate("dev", "undo deploy/web").ok();
+    scene.await_phase(2, "Cancelled");
+    scene.edit("v2", &[]);
+    scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/bypass": "hotfix"});
+    scene.kubectl("oncall", "apply -f -").input(&scene.workload).ok();
+    scene.rollgate("dev", "wait deploy/web --timeout 90s").ok();
+    scene.await_share("v1", 100);
+}
+
+fn a_snapshot_outlives_the_option_if_its_source_is_gone(scene: Scene<'_>) {
+    let scene = configured(scene.replicas(1));
+    let is_named = || scene.get("deployments/web")["spec"]["template"].to_string().contains("rollgate.dev/config");
+    scene.kubectl("dev", "delete configmap settings").ok();
+    scene.kubectl("oncall", "label deploy/web rollgate.dev/plan-").ok().says("every pod is replaced");
+    until("the record", || scene.get("deployments/web")["metadata"]["labels"].is_null());
+    scene.kubectl("dev", "scale deploy/web --replicas 2").ok();
+    scene.await_serving("v1");
+    assert!(is_named());
+    edit_config(&scene, "v2");
+    until("the annotation to go", || !is_named());
 }

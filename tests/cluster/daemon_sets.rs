@@ -18,6 +18,9 @@ crate::tests!(Namespace:
     a_dead_node_is_excused_by_the_threshold,
     placement_needs_a_bypass,
     a_broken_stable_does_not_block_its_fix,
+    a_smaller_step_adds_no_node_and_keeps_its_time,
+    a_node_that_broke_meanwhile_blocks_no_rollback,
+    a_paused_promotion_spreads_no_further,
     other_kinds_get_a_warning,
 );
 
@@ -42,7 +45,8 @@ fn twenty_nodes_roll_while_some_join_and_leave(scene: Scene<'_>) {
         {"replicas": 2, "nodes": {"selector": {"zone": "3"}}, "gate": {}},
         {"replicas": "40%", "nodes": {"spreadOver": "zone"}},
     ]));
-    plan["analysis"] = json!({"interval": "1s", "checks": [{"name": "smoke", "probe": {"expectText": "v2"}}]});
+    plan["analysis"] =
+        json!({"interval": "1s", "failureThreshold": 10, "checks": [{"name": "smoke", "probe": {"expectText": "v2"}}]});
     let mut scene = scene.daemon_set(20, 3.into()).start(&plan);
     let (census, zone) =
         (scene.census(), |node: &String| node.rsplit('-').next().unwrap().parse::<usize>().unwrap() % 4);
@@ -207,7 +211,13 @@ fn placement_needs_a_bypass(scene: Scene<'_>) {
     scene.kubectl("dev", r#"patch ds/web -p {"spec":{"updateStrategy":{"type":"RollingUpdate"}}}"#).ok();
     scene.kubectl("dev", r#"annotate ds/web --overwrite rollgate.dev/hold={"everywhere":true}"#).ok();
     assert_eq!(evict(&scene, &scene.node(1))["spec"]["containers"][0]["image"], "app:v1");
+    scene.workload["spec"]["template"]["spec"]["nodeSelector"]["zone"] = "2".into();
+    scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/bypass": "another zone"});
+    scene.kubectl("oncall", "apply -f -").input(&scene.workload).refused("would also ship the change that is held");
     scene.rollgate("oncall", "release --all").ok();
+    scene.rollgate("oncall", "undo ds/web --bypass all-zones").ok();
+    scene.await_phase(3, "Succeeded");
+    assert_eq!(scene.nodes_of("v1").len(), 4);
     assert_eq!(scene.starts("v2"), 0);
     scene.assert_no_trace();
 }
@@ -229,4 +239,46 @@ fn other_kinds_get_a_warning(scene: Scene<'_>) {
     template["spec"]["restartPolicy"] = "Never".into();
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": set["metadata"], "spec": {"suspend": true, "template": template}});
     scene.kubectl("dev", "apply -f -").input(&job).ok().says("does nothing on a Job");
+}
+
+fn a_smaller_step_adds_no_node_and_keeps_its_time(scene: Scene<'_>) {
+    let plan = |replicas: Value| json!({"steps": [{"replicas": replicas, "nodes": {"selector": {"zone": "0"}}, "duration": "1h"}]});
+    let mut scene = scene.daemon_set(5, 2.into()).start(&plan("100%".into()));
+    scene.release("v2");
+    let before = chosen(&scene.await_message(1, "staying for"));
+    scene.set_plan(&plan(1.into()));
+    let status = scene.await_status(1, "the edit", |it| {
+        it["timeline"].to_string().contains("PlanChanged") && text(&it["message"]).contains("staying for")
+    });
+    assert_eq!((chosen(&status), &status["step"], before.len()), (before, &json!(1), 2));
+}
+
+fn a_node_that_broke_meanwhile_blocks_no_rollback(scene: Scene<'_>) {
+    let mut scene = scene.daemon_set(3, 1.into()).start(&by_nodes(json!([{"replicas": 2}])));
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_gate(1, "confirm-promotion");
+    let (name, other) = (text(&evict(&scene, &scene.nodes_of("v1")[0])["metadata"]["name"]).to_owned(), || {
+        scene.nodes_of("v1").len() == 1
+    });
+    until("the stable pod", other);
+    let broken = json!({"status": {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}});
+    let created: jiff::Timestamp = text(&scene.lab.api.patch(&scene.namespace, &format!("pods/{name}/status"), &broken).unwrap()["metadata"]["creationTimestamp"]).parse().unwrap();
+    until("the next second", || jiff::Timestamp::now().as_second() > created.as_second());
+    scene.post("alice", 1, "rollback", "").is(200, "");
+    scene.await_phase(1, "Failed");
+    assert_eq!((scene.nodes_of("v2").len(), scene.nodes_of("v1").len()), (0, 2));
+}
+
+fn a_paused_promotion_spreads_no_further(scene: Scene<'_>) {
+    let mut scene = scene.daemon_set(3, 1.into()).start(&json!({}));
+    scene.edit("v2", &[("READY", "never")]);
+    scene.apply();
+    until("the first new pod", || scene.starts("v2") == 1);
+    scene.post("alice", 1, "pause", "").is(200, "");
+    until("the pause", || !scene.get("daemonsets/web")["metadata"]["annotations"].to_string().contains("everywhere"));
+    assert_eq!(evict(&scene, &scene.nodes_of("v1")[0])["spec"]["containers"][0]["image"], "app:v1");
+    scene.post("alice", 1, "rollback", "").is(200, "");
+    scene.await_phase(1, "Failed");
+    assert_eq!((scene.nodes_of("v1").len(), scene.starts("v2")), (3, 1));
 }

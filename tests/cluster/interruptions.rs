@@ -92,7 +92,7 @@ fn a_workload_and_its_plan_in_one_apply_give_one_run(scene: Scene<'_>) {
 fn the_stable_template_cancels(scene: Scene<'_>) {
     let mut scene = halfway(scene);
     let (load, stable) = (scene.load(), scene.pods("v1"));
-    scene.release("v1").says("returns this Deployment to its stable template");
+    scene.release("v1").says("returns this workload to its stable template");
     scene.await_phase(1, "Cancelled");
     load.assert_flawless();
     assert_eq!((scene.pods("v1"), scene.starts("v1")), (stable, 4));

@@ -34,6 +34,7 @@ fn strays_of_an_outage_are_replaced_or_refused(scene: Scene<'_>) {
     let starts = scene.starts("v2");
     let mut pod = scene.list("pods").into_iter().find(|pod| pod["spec"]["nodeName"] != canary).unwrap();
     (pod["metadata"]["name"], pod["metadata"]["resourceVersion"]) = ("copy".into(), serde_json::Value::Null);
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
     until("a refusal", || {
         scene.kubectl("admin", "create --dry-run=server -f -").input(&pod).run().text.contains("failed calling webhook")
     });

@@ -96,6 +96,10 @@ impl Scene<'_> {
             while let (Some(Ok(event)), Some(extremes)) = (events.next().await, extremes.upgrade()) {
                 let is_partial = matches!(event, Event::Init | Event::InitApply(_));
                 match event {
+                    // The controller does not wait for the object of a pod whose containers have ended.
+                    Event::Apply(pod) if ["Succeeded", "Failed"].contains(&text(&json!(pod)["status"]["phase"])) => {
+                        pods.remove(&pod.metadata.uid);
+                    }
                     Event::Apply(pod) | Event::InitApply(pod) => {
                         let object = json!(pod);
                         let node = &object["spec"]["affinity"]["nodeAffinity"];

@@ -144,7 +144,7 @@ impl Worker {
     }
 }
 
-fn apply(store: &mut Store, Write { kind, target, change }: &Write) -> Result<Option<Object>, Refused> {
+fn apply(store: &mut Store, Write { kind, target, change, .. }: &Write) -> Result<Option<Object>, Refused> {
     let found = store.get(*kind, &target.name).map(|object| (Meta::read(&object), object));
     match (change, found) {
         (Change::Create(object), _) => store.create(*kind, object.clone(), ROLLGATE).map(Some),
