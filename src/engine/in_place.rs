@@ -13,7 +13,8 @@ use crate::{
         hook::HookType,
         status::{Outcome, Phase},
     },
-    workloads::workload::Workload,
+    traffic::service::Service,
+    workloads::{replica_set::ReplicaSet, workload::Workload},
 };
 
 /// Replaces strays, and finishes a roll that the hold has interrupted.
@@ -74,6 +75,15 @@ pub(super) fn hold_step(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold,
     weights::raise_to(run, canary, run.plan.weight_at(step))
 }
 
+/// Nodes can leave until the canary has all the rest. The Service must then select its pods, until a stable one is ready again.
+pub(super) fn has_stable_pods(run: &Run<'_, '_>, stable: &ReplicaSet, service: &Service) -> bool {
+    let (Some(chosen), Some(workload)) = (&run.status.nodes, &run.seen.workload) else { return true };
+    let has_other_nodes = run.seen.pods.values().any(|pod| {
+        workload.meta.controls(&pod.meta) && !pod.meta.deleting && chosen.names.binary_search(&pod.node).is_err()
+    });
+    has_other_nodes && (service.pin.is_some() || stable.available > 0)
+}
+
 /// Where pods belong follows from the stored phase and pause, so a change must be stored before they are counted.
 fn await_commit(run: &Run<'_, '_>) -> Flow {
     if (run.status.phase, run.status.clock.paused_at)
@@ -125,7 +135,7 @@ pub(super) fn restore(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, o
     let stable = run.seen.stable();
     // A broken stable version must not block the release that would fix it.
     let is_hopeless = is_overtaken && (standing.lost > 0 || !standing.obstacle.is_empty() || stable.is_none());
-    let left = standing.wrong + if is_overtaken { 0 } else { standing.changing };
+    let left = standing.wrong + if is_overtaken || stable.is_none() { 0 } else { standing.changing };
     let restored = stable.map_or(0, |set| set.available);
     if left == 0 || is_hopeless || run.has_waited(restored, run.plan.deadline()) {
         const UNFINISHED: &str = ". Not every pod of it could be replaced";

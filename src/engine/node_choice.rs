@@ -11,6 +11,7 @@ use crate::{
         kind::Kind,
         plan::NodeRule,
         selector::Selector,
+        span::Span,
         status::ChosenNodes,
     },
     workloads::{
@@ -22,6 +23,7 @@ use crate::{
 
 /// Their names must fit into an annotation.
 const MOST_NODES: u32 = 1000;
+const NO_PODS: Span = Span::seconds(30);
 
 /// Brings the status's nodes up to the step. A change ends the pass, so that it is stored first.
 pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> Flow {
@@ -37,6 +39,9 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
     let is_whole = count(&live) + between >= count(&stored.names);
     if stored.basis == basis && (fleet.missing > 0 || (is_whole && rule.is_some())) {
         return Ok(());
+    }
+    if fleet.pods.is_empty() && amount.of(workload.replicas) > 0 {
+        return take_all(run, basis);
     }
     run.pass.need(rule.as_ref().map(|_| Query::all(Kind::Node)))?;
     let NodeRule { selector, spread_over } = rule.unwrap_or_default();
@@ -98,6 +103,18 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
     }
     run.status.nodes = Some(ChosenNodes { basis, names });
     if is_new { Err(Stop::Wait) } else { Ok(()) }
+}
+
+/// Only pods show which nodes a DaemonSet runs on. If stable cannot make any, there is nothing to protect either.
+fn take_all(run: &mut Run<'_, '_>, basis: String) -> Flow {
+    if !run.has_waited(0, NO_PODS.min(run.plan.deadline().divided_by(2))) {
+        return run.wait_for(0, "Waiting for a stable pod to replace".into());
+    }
+    run.pass.need([Query::all(Kind::Node)])?;
+    let names = run.seen.nodes.keys().take(MOST_NODES as usize).cloned().collect();
+    run.status.nodes = Some(ChosenNodes { basis, names });
+    run.note("NodesChosen", "No node has a pod, so the canary takes all of them".into());
+    Err(Stop::Wait)
 }
 
 /// Each canary pod takes the place of a stable one, and behind a route stable must still carry its share.

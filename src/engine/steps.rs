@@ -193,7 +193,11 @@ pub(super) fn separate_services(run: &mut Run<'_, '_>) -> Flow {
             format!("Cannot split traffic: Service {name} is gone, or was narrowed by someone else; restore it"),
         );
     };
-    write::ensure_pin(&seen.handle, service, &stable.pod_hash)?;
+    if in_place::has_stable_pods(run, stable, service) {
+        write::ensure_pin(&seen.handle, service, &stable.pod_hash)?;
+    } else {
+        write::ensure_unpinned(seen)?;
+    }
     let spec = service.canary_spec(&seen.handle, &run.canary_hash());
     match read_service(run, &canary_name)? {
         None => {

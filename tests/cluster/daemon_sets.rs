@@ -21,6 +21,7 @@ crate::tests!(Namespace:
     a_smaller_step_adds_no_node_and_keeps_its_time,
     a_node_that_broke_meanwhile_blocks_no_rollback,
     a_paused_promotion_spreads_no_further,
+    a_stable_that_cannot_make_pods_does_not_block_its_fix,
     other_kinds_get_a_warning,
 );
 
@@ -281,4 +282,16 @@ fn a_paused_promotion_spreads_no_further(scene: Scene<'_>) {
     scene.post("alice", 1, "rollback", "").is(200, "");
     scene.await_phase(1, "Failed");
     assert_eq!((scene.nodes_of("v1").len(), scene.starts("v2")), (3, 1));
+}
+
+fn a_stable_that_cannot_make_pods_does_not_block_its_fix(scene: Scene<'_>) {
+    let mut scene = scene.daemon_set(2, 1.into());
+    scene.set_plan(&json!({"steps": [{"replicas": 1}]}));
+    scene.workload["spec"]["template"]["spec"]["serviceAccountName"] = "absent".into();
+    scene.apply();
+    until("the controller", || !scene.list("events").is_empty());
+    scene.workload["spec"]["template"]["spec"]["serviceAccountName"] = "default".into();
+    scene.release("v2");
+    scene.await_phase(1, "Succeeded");
+    assert_eq!(scene.nodes_of("v2").len(), 2);
 }

@@ -53,6 +53,7 @@ impl Controller {
             }
         }
         let mut started = Vec::new();
+        wanted.iter().for_each(|node| drop(store.create(Kind::Node, json!({"metadata": {"name": node}}), USER)));
         for node in wanted.iter().filter(|node| pods.iter().all(|pod| pod["spec"]["nodeName"] != ***node)) {
             let mut pod = set["spec"]["template"].clone();
             let metadata = json!({"labels": {REVISION_HASH: current}, "ownerReferences": [reference(set)]});

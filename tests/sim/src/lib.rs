@@ -74,6 +74,13 @@ pub fn shrink(mut story: Story) -> Story {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn requests_are_served_when_only_canary_nodes_are_left() {
+        let story = super::Story::generate(6775);
+        assert!(story.is_daemon_set && story.to_string().contains("Scale(1)"), "this seed tells another story now");
+        super::play(&story, false).unwrap();
+    }
+
+    #[test]
     fn the_promises_hold() {
         let met = super::survey(0..150).unwrap_or_else(|failure| panic!("{failure}"));
         for event in ["Release", "Revert", "Scale", "Decide", "EditPlan"] {

@@ -27,6 +27,8 @@ pub struct Promises {
     /// Something outside Rollgate has broken the application, so requests may fail until it has recovered.
     pub is_disturbed: bool,
     calm_ticks: u32,
+    /// The last tick at which a DaemonSet had no stable pod, so that its canary had to take every request.
+    stable_was_absent: u32,
     /// The last tick at which the router would have sent a request to each ReplicaSet through the canary Service.
     last_weighted: BTreeMap<String, u32>,
     /// For each uid that the workload has had.
@@ -263,10 +265,15 @@ impl Promises {
             .iter()
             .find(is_stepping)
             .and_then(|it| Some(it["status"]["canary"]["podHash"].as_str()?.to_owned()));
-        let leaks = canary.is_some_and(|hash| {
-            network.endpoints.get("web").is_some_and(|pods| pods.iter().any(|pod| pod.contains(&hash)))
+        let leaks = canary.as_ref().is_some_and(|hash| {
+            network.endpoints.get("web").is_some_and(|pods| pods.iter().any(|pod| pod.contains(hash)))
         });
-        require(!leaks || self.is_disturbed, || "promise 2: the canary gets requests beyond its weight".into())?;
+        let is_stable = |pod: &Object| is_ready(pod) && pod.label(marks::REVISION_HASH) != canary.as_deref();
+        if store.is_daemon_set && !pods.iter().any(is_stable) {
+            self.stable_was_absent = store.tick;
+        }
+        let may_leak = self.is_disturbed || store.tick <= self.stable_was_absent + 2 * DRAIN;
+        require(!leaks || may_leak, || "promise 2: the canary gets requests beyond its weight".into())?;
         let is_whole =
             pods.iter().all(|pod| is_ready(pod) || is_terminating(pod)) && network.backends().next().is_some();
         self.calm_ticks = if failing.is_none() && is_whole && is_worker_idle && !store.webhook_is_down {
