@@ -2,25 +2,25 @@
 
 use serde_json::Value;
 
-use super::{Case, Halt, Hook, Question};
+use super::{Case, Halt, Hook, Question, exemption};
 use crate::{
     model::{
         hash::template_hash,
         json::Json,
-        marks::{BYPASS, CONFIG, CONFIG_UNDONE, PLAN},
+        marks::{CONFIG, CONFIG_UNDONE, PLAN},
     },
     workloads::config::dropped,
 };
 
 pub(super) fn keep_snapshots(case: &mut Case<'_>) {
     let (request, stored) = (case.request, &case.request.old["spec"]["template"]);
+    let is_bypass = exemption::new_bypass_reason(case).is_some();
     let Some(template) = case.object.pointer_mut("/spec/template").filter(|_| !request.own) else { return };
     // A copy's snapshots are another workload's. An empty value asks for none, where an absent one asks for nothing.
     let sent = request.object["spec"]["template"].annotation(CONFIG).filter(|_| !request.old.is_null());
     let wanted = sent.or(stored.annotation(CONFIG)).filter(|value| !value.is_empty());
     template.set_annotation(CONFIG, wanted);
     // Otherwise a hotfix would ship the configuration that was undone.
-    let is_bypass = request.object.annotation(BYPASS).is_some_and(|it| request.old.annotation(BYPASS) != Some(it));
     let undone = match request.old.annotation(CONFIG_UNDONE) {
         undone if wanted != stored.annotation(CONFIG) => undone.or(stored.annotation(CONFIG)),
         undone => undone.filter(|_| is_bypass || template_hash(template) == template_hash(stored)),

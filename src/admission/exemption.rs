@@ -15,10 +15,15 @@ pub(super) struct Used {
     pub ships: bool,
 }
 
+/// The bypass annotation, if this request sets or changes it.
+pub(super) fn new_bypass_reason<'a>(case: &Case<'a>) -> Option<&'a str> {
+    let request = case.request;
+    request.object.annotation(BYPASS).filter(|reason| request.old.annotation(BYPASS) != Some(reason))
+}
+
 pub(super) fn find(case: &Case<'_>, gated: bool) -> Result<Option<Used>, Halt> {
     let request = case.request;
-    let bypass = request.object.annotation(BYPASS).filter(|reason| request.old.annotation(BYPASS) != Some(reason));
-    let bypass = bypass.filter(|_| gated && !request.old.is_null());
+    let bypass = new_bypass_reason(case).filter(|_| gated && !request.old.is_null());
     let (deed, reason, ships) = match (bypass, plan_change(case)?) {
         (Some(reason), _) if reason.trim().is_empty() => {
             return Err(

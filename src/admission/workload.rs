@@ -37,13 +37,13 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     }
     case.keep_trusted_marks();
     config::keep_snapshots(case);
+    let limit = |object: &Value| object["spec"]["revisionHistoryLimit"].as_u64();
+    let old_limit = stored.as_ref().and_then(|old| old.history_limit).or(limit(request.old));
+    let was_on_delete = stored.as_ref().map_or(daemon_set::is_on_delete(request.old), |old| old.owner_on_delete);
     // The one change that the worker makes to a template, for new configuration, is held like anyone's.
     let is_intent = request.own && request.object["spec"]["template"] == request.old["spec"]["template"];
     let hold = if is_intent { Hold::read(request.object) } else { next_hold(case, stored)? };
-    let limit = |object: &Value| object["spec"]["revisionHistoryLimit"].as_u64();
-    let (old, wanted) = (Hold::read(request.old), case.object.clone());
-    let old_limit = old.as_ref().and_then(|old| old.history_limit).or(limit(request.old));
-    let was_on_delete = old.map_or(daemon_set::is_on_delete(request.old), |old| old.owner_on_delete);
+    let (wanted_limit, wants_on_delete) = (limit(&case.object), daemon_set::is_on_delete(&case.object));
     match hold {
         Some(hold) => apply(&mut case.object, hold),
         None => {
@@ -54,9 +54,9 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
             }
         }
     }
-    let is_raised = limit(&case.object) != limit(&wanted);
-    ownership::update(case, "revisionHistoryLimit", marks::HISTORY_OWNERS, is_raised, old_limit != limit(&wanted));
-    let [is_on_delete, wants_on_delete] = [&case.object, &wanted].map(daemon_set::is_on_delete);
+    let is_raised = limit(&case.object) != wanted_limit;
+    ownership::update(case, "revisionHistoryLimit", marks::HISTORY_OWNERS, is_raised, old_limit != wanted_limit);
+    let is_on_delete = daemon_set::is_on_delete(&case.object);
     ownership::update(
         case,
         "updateStrategy.type",

@@ -52,7 +52,8 @@ pub async fn run(session: &Session, Arguments { target, to_revision, bypass }: A
         target.spelled(session)
     ));
     let mut edited = config::edited(&template, &snapshot.workload.template);
-    edited.retain(|source| config::snapshots(&template).keys().any(|kept| kept.to_string() == *source));
+    let snapshots = config::snapshots(&template);
+    edited.retain(|source| snapshots.keys().any(|kept| kept.to_string() == *source));
     if !edited.is_empty() {
         say(format!(
             "Its pods get the earlier {}. Correct that too, since the next change takes it up again.",

@@ -98,8 +98,7 @@ pub(super) fn send(run: &mut Run<'_, '_>) {
 /// Nothing is sent for a finished revision, so its final phase waits a little for what is left.
 pub(super) fn flush(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let Some(last) = run.status.unsent_alerts.last().cloned() else { return Ok(()) };
-    let is_overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
-    let limit = if is_overtaken { BRIEF.after(BRIEF.after(last.at)) } else { PATIENCE.after(last.at) };
+    let limit = if run.is_overtaken() { BRIEF.after(BRIEF.after(last.at)) } else { PATIENCE.after(last.at) };
     if !run.seen.is_offline && !run.pass.is_due(limit) {
         return run.rest(format!("{}. Sending alert {}", outcome.message, last.alert));
     }

@@ -76,8 +76,7 @@ pub(super) fn listen_for_rollback(run: &mut Run<'_, '_>) -> Flow {
 pub(super) fn announce_end(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let mut hooks = of(run, HookType::PostRollout);
     hooks.retain(|hook| take_in(run, hook).is_none() && matches!(outcome.phase, Phase::Succeeded | Phase::Failed));
-    let is_overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
-    let Some(first) = hooks.first().filter(|_| !is_overtaken && !run.seen.is_offline) else { return Ok(()) };
+    let Some(first) = hooks.first().filter(|_| !run.is_overtaken() && !run.seen.is_offline) else { return Ok(()) };
     for hook in &hooks {
         poll(run, hook);
     }

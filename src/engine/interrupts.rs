@@ -111,8 +111,7 @@ pub(super) fn pause_cause(run: &Run<'_, '_>, hold: &Hold) -> Option<String> {
         }
         None => return None,
     };
-    let overtaken = run.held().is_some_and(|(workload, _)| workload.hash != run.revision.spec.hash);
-    Some(if overtaken { format!("{cause}. A newer template waits for the resume") } else { cause })
+    Some(if run.is_overtaken() { format!("{cause}. A newer template waits for the resume") } else { cause })
 }
 
 fn bypass(run: &Run<'_, '_>, hold: &Hold) -> Option<Exemption> {

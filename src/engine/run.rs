@@ -177,6 +177,11 @@ impl<'a> Run<'_, 'a> {
         self.seen.held().filter(|(workload, _)| workload.meta.uid == self.revision.spec.workload.uid)
     }
 
+    /// Whether the workload already stores another template than this revision's.
+    pub fn is_overtaken(&self) -> bool {
+        self.held().is_some_and(|(workload, _)| workload.hash != self.revision.spec.hash)
+    }
+
     pub fn canary_hash(&self) -> String {
         if self.seen.handle.is_daemon_set() {
             return self.candidate().map(|set| set.pod_hash.clone()).unwrap_or_default();
