@@ -1,6 +1,7 @@
 //! What the soak does to Rollgate and its surroundings.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -51,7 +52,13 @@ pub struct Faults<'a> {
     /// Rollgate's connections to the API server.
     connections: Arc<Mutex<JoinSet<()>>>,
     active: Arc<Mutex<Option<Fault>>>,
+    /// The fault that was active at each of Rollgate's writes.
+    writes: Writes,
+    certificates: Mutex<BTreeSet<String>>,
+    hung_calls: Mutex<usize>,
 }
+
+type Writes = Arc<Mutex<BTreeMap<Option<Fault>, u32>>>;
 
 impl<'a> Faults<'a> {
     pub fn prepare(lab: &'a Lab) -> Self {
@@ -71,9 +78,18 @@ impl<'a> Faults<'a> {
         lab.kubectl("admin", &format!("-n {NAMESPACE} delete secret rollgate-tls")).ok();
         (1..=2).for_each(|replica| lab.server.start(replica, &SHORT_LIVED));
         lab.server.restore();
-        hinder_writes(lab, active.clone());
+        let writes = hinder_writes(lab, active.clone());
         let prometheus = prometheus::start(&Scene::new(lab, "monitoring"), PROMETHEUS, &[]).unwrap();
-        Self { lab, hooks: Receiver::start().unwrap(), prometheus, connections, active }
+        Self {
+            lab,
+            hooks: Receiver::start().unwrap(),
+            prometheus,
+            connections,
+            active,
+            writes,
+            certificates: Mutex::default(),
+            hung_calls: Mutex::default(),
+        }
     }
 
     pub fn inflict(&self, fault: Fault, length: Duration) {
@@ -96,20 +112,34 @@ impl<'a> Faults<'a> {
             }
             Fault::HangingHooks => {
                 self.hooks.answer("hook", None);
+                let before = self.hooks.calls("hook").len();
                 last();
+                *lock(&self.hung_calls) += self.hooks.calls("hook").len() - before;
                 self.hooks.answer("hook", Some(200));
             }
         }
         *lock(&self.active) = None;
+        let secret = self.lab.api.get(NAMESPACE, "secrets/rollgate-tls");
+        lock(&self.certificates).insert(secret["data"]["tls.crt"].to_string());
+    }
+
+    pub fn effects(&self) -> String {
+        let [slow, refused] =
+            [Fault::SlowWrites, Fault::RefusedWrites].map(|it| lock(&self.writes).get(&Some(it)).copied().unwrap_or(0));
+        let (hung, certificates) = (lock(&self.hung_calls), lock(&self.certificates).len());
+        format!("{slow} slow and {refused} refused writes, {hung} hanging hook calls, {certificates} certificates")
     }
 }
 
-fn hinder_writes(lab: &Lab, active: Arc<Mutex<Option<Fault>>>) {
+fn hinder_writes(lab: &Lab, active: Arc<Mutex<Option<Fault>>>) -> Writes {
     let groups = ["", "apps", "rollgate.dev", "gateway.networking.k8s.io"];
     let rule = json!({"apiGroups": groups, "apiVersions": ["*"], "resources": ["*/*"], "operations": ["*"]});
     let is_own = format!("request.userInfo.username == 'system:serviceaccount:{NAMESPACE}:rollgate'");
+    let writes = Writes::default();
+    let counted = writes.clone();
     let verdict = move || {
         let fault = *lock(&active);
+        *lock(&counted).entry(fault).or_default() += 1;
         async move {
             if fault == Some(Fault::SlowWrites) {
                 tokio::time::sleep(Duration::from_secs(3)).await;
@@ -119,4 +149,5 @@ fn hinder_writes(lab: &Lab, active: Arc<Mutex<Option<Fault>>>) {
     };
     let entry = json!({"rules": [rule], "matchConditions": [{"name": "own", "expression": is_own}]});
     webhook::register(lab, "hinder", entry, verdict);
+    writes
 }

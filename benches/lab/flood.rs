@@ -55,7 +55,10 @@ pub fn run(bench: &Bench) {
     });
     table::medians("A review during a flood of the API, against the other replica", "ms", &samples[0], &samples[1]);
     table::tails("The same", &samples[0], &samples[1]);
-    let what =
-        format!("Peak memory, with {} slow clients and streams, and {} bad tokens", held.len(), refused.into_inner());
+    let what = format!(
+        "Peak memory, with {} slow clients and requests for streams, and {} bad tokens",
+        held.len(),
+        refused.into_inner()
+    );
     table::plain(&what, &format!("{:.1} MiB", usage::memory(server.process_id(1), "VmHWM")));
 }

@@ -141,6 +141,10 @@ impl Lane<'_> {
         (ledger.decisions, ledger.lost_decisions) =
             (ledger.decisions + stored.len(), ledger.lost_decisions + stored.iter().filter(is_lost).count());
         ledger.unapproved_pods += if choices[0] == "rollback" { self.scene.starts(&version) } else { unapproved };
+        let has = |gate: &&str| kept.iter().any(|it| it["action"] == *gate);
+        if phase == "Succeeded" && !["confirm-rollout", "confirm-promotion"].iter().all(has) {
+            ledger.unapproved_pods += self.scene.starts(&version);
+        }
         phase == "Succeeded"
     }
 
@@ -227,6 +231,7 @@ pub fn run(bench: &Bench) {
     table::plain("Rollouts finished", &format!("{} {:?}", ledger.endings.values().sum::<u32>(), ledger.endings));
     table::plain("Requests sent", &tallies.iter().map(|it| it.total()).sum::<u32>().to_string());
     table::plain("Decisions stored", &ledger.decisions.to_string());
+    table::plain("What the faults met", &faults.effects());
     let zeros = [
         ("Requests failed", tallies.iter().map(|it| it.failures.len()).sum()),
         ("Unapproved pods started", ledger.unapproved_pods),

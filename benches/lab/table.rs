@@ -30,7 +30,7 @@ impl Samples {
     /// The median, with the quartiles.
     pub fn spread(&self, unit: &str) -> String {
         let [low, middle, high] = [25, 50, 75].map(|percent| figure(self.percentile(percent)));
-        format!("{middle} {unit} ({low}-{high})")
+        if self.0.len() == 1 { format!("{middle} {unit}") } else { format!("{middle} {unit} ({low}-{high})") }
     }
 
     pub fn in_seconds(&self) -> Self {
