@@ -89,6 +89,8 @@ fn an_edit_is_a_revision_and_stable_keeps_its_values(mut scene: Scene<'_>) {
     scene.set_plan(&gated(json!([])));
     promote(&scene, 4);
     load.assert_flawless();
+    // The earlier template names snapshots. Kubernetes prunes it only once the user's history limit is back.
+    until("the earlier ReplicaSet to go", || scene.list("replicasets").len() == 1);
     scene.assert_no_trace();
 }
 
