@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 pub use self::settings::{Settings, namespace_name};
 use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
-    cluster::{Cluster, lease::Lease},
+    cluster::{Cluster, lease::Lease, outage::Outages},
     server::{
         api,
         flagger::{Flagger, Loads},
@@ -42,11 +42,12 @@ pub enum Error {
 
 /// Serves until `stop` completes. `namespace` is Rollgate's own.
 pub async fn serve(
-    cluster: Cluster,
+    mut cluster: Cluster,
     namespace: String,
     settings: Settings,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    cluster.outages = Arc::new(Outages::new(settings.catch_up));
     let mut stop = std::pin::pin!(stop);
     let own_username = tokio::select! {
         username = own_username(&cluster) => username?,

@@ -4,6 +4,7 @@ pub mod access;
 mod error;
 pub mod lease;
 pub mod metrics;
+pub mod outage;
 pub mod watch;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -17,7 +18,7 @@ use kube::{
 use serde_json::Value;
 
 pub use self::error::{Error, Result};
-use self::metrics::Metrics;
+use self::{metrics::Metrics, outage::Outages};
 use crate::{
     engine::Query,
     model::{
@@ -69,6 +70,7 @@ pub struct Cluster {
     config: Arc<Config>,
     manager: &'static str,
     pub metrics: Arc<Metrics>,
+    pub outages: Arc<Outages>,
     /// Kinds of route whose CRD is not installed. Their watches rest until a query finds it.
     absent: tokio::sync::watch::Sender<BTreeSet<Kind>>,
 }
@@ -83,6 +85,7 @@ impl Cluster {
             config: Arc::new(config),
             manager: marks::MANAGER,
             metrics: Arc::default(),
+            outages: Arc::default(),
             absent: Default::default(),
         })
     }

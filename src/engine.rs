@@ -8,6 +8,7 @@ mod alerts;
 mod baseline;
 mod between;
 mod callbacks;
+mod catch_up;
 mod check_work;
 mod checks;
 mod companions;

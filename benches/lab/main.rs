@@ -9,6 +9,7 @@ mod faults;
 mod flood;
 mod idle;
 mod reaction;
+mod restarts;
 mod soak;
 mod table;
 mod throughput;
@@ -26,8 +27,8 @@ use rollgate_lab::{
 
 type Group = (&'static str, fn(&Bench));
 
-/// The last runs only when it is named.
-const GROUPS: [Group; 9] = [
+/// The last two run only when they are named.
+const GROUPS: [Group; 10] = [
     ("update", admission::update),
     ("review", admission::review),
     ("flood", flood::run),
@@ -36,6 +37,7 @@ const GROUPS: [Group; 9] = [
     ("many", throughput::many),
     ("endurance", throughput::endurance),
     ("idle", idle::run),
+    ("restarts", restarts::run),
     ("soak", soak::run),
 ];
 
@@ -69,7 +71,7 @@ fn main() -> Result<ExitCode> {
     let mut chosen: Vec<&str> = arguments.iter().map(String::as_str).filter(|it| !it.starts_with('-')).collect();
     ensure!(chosen.iter().all(|it| all.contains(it)), "the groups are {}", all.join(", "));
     if chosen.is_empty() {
-        chosen.extend(&all[..all.len() - usize::from(is_full)]);
+        chosen.extend(&all[..all.len() - 2 * usize::from(is_full)]);
     }
     table::heading();
     for groups in chosen.chunks(if is_full { 1 } else { all.len() }) {

@@ -22,11 +22,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Bench,
-    faults::{self, Faults},
+    faults::{self, Fault, Faults},
     table,
 };
 
-/// Several faults can follow each other, and controllers back off for half a minute after a restart.
+/// Several faults can follow each other, and rollouts wait for two minutes after a restart.
 const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -210,7 +210,11 @@ pub fn run(bench: &Bench) {
         let order = std::iter::repeat_with(|| {
             (random.shuffle(&mut all), all.map(|it| (it, random.u64(2..15), random.u64(2..15)))).1
         });
-        for (fault, lasts, rests) in order.flatten().take_while(|_| began.elapsed() < length) {
+        // Rollouts wait for two minutes after a restart. With one in every round, the other faults would meet none that move.
+        let order = order.enumerate().flat_map(|(round, all)| {
+            all.into_iter().filter(move |(fault, ..)| round % 3 == 0 || *fault != Fault::RestartApiServer)
+        });
+        for (fault, lasts, rests) in order.take_while(|_| began.elapsed() < length) {
             eprintln!("{} {fault:?} for {lasts}s", jiff::Timestamp::now());
             faults.inflict(fault, Duration::from_secs(lasts).min(length));
             *inflicted.entry(fault).or_default() += 1;

@@ -66,6 +66,9 @@ pub struct Settings {
     /// Lifetime of a self-issued CA
     #[arg(long, env = "ROLLGATE_CA_LIFETIME", default_value = "3650d", value_parser = lifetime)]
     pub(super) ca_lifetime: Span,
+    /// How long routers get to catch up after the API server was unreachable, before rollouts move traffic or pods again
+    #[arg(long, env = "ROLLGATE_CATCH_UP", default_value = "2m")]
+    pub(super) catch_up: Span,
     /// How long to keep answering after SIGTERM, while the Services take this replica out
     #[arg(long, env = "ROLLGATE_SHUTDOWN_DELAY", default_value = "5s")]
     pub(super) shutdown_delay: Span,

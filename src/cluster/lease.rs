@@ -57,7 +57,9 @@ impl Lease {
         let mut unchanged = (String::new(), Instant::now());
         loop {
             let began = Instant::now();
-            match timeout(RENEW_EVERY, self.try_acquire(&mut unchanged)).await {
+            let result = timeout(RENEW_EVERY, self.try_acquire(&mut unchanged)).await;
+            self.cluster.outages.note(result.as_ref().ok());
+            match result {
                 Ok(Ok(true)) => return Fence(Arc::new(Mutex::new(began + TENURE))),
                 Ok(Err(error)) if !error.is_stale() => tracing::warn!(%error, "cannot read or take the Lease"),
                 _ => {}
@@ -94,6 +96,7 @@ impl Lease {
         };
         spec["acquireTime"] = if self.is_ours(&lease) { lease["spec"]["acquireTime"].clone() } else { now.into() };
         lease.put(&["spec"], spec);
+        self.cluster.outages.share(&mut lease);
         self.cluster.replace(self.place(), &lease).await.map(drop)
     }
 
@@ -105,7 +108,9 @@ impl Lease {
             if !fence.is_open() {
                 return;
             }
-            match timeout_at(fence.end().min(began + 2 * RENEW_EVERY), self.renew()).await {
+            let result = timeout_at(fence.end().min(began + 2 * RENEW_EVERY), self.renew()).await;
+            self.cluster.outages.note(result.as_ref().ok());
+            match result {
                 Ok(Ok(true)) => fence.extend(began),
                 Ok(Ok(false)) => return,
                 Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),

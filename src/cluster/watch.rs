@@ -79,6 +79,7 @@ impl Cluster {
                     Err(error) => {
                         tracing::warn!(kind = kind.name(), %error, "watch failed");
                         cluster.metrics.watch_failures.inc();
+                        cluster.outages.note_watch(&error);
                         tokio::time::sleep(delay).await;
                         delay = (delay * 2).min(SLOWEST_RETRY);
                     }

@@ -1,6 +1,6 @@
 //! New pods of the stable template, so that a comparison sets like against like.
 
-use super::{Flow, run::Run, settle, steps, weights, write};
+use super::{Flow, catch_up, run::Run, settle, steps, weights, write};
 use crate::{
     model::{kind::Kind, names, span::Span, split::Split, status::Phase},
     workloads::{replica_set::ReplicaSet, workload::Workload},
@@ -49,7 +49,11 @@ pub(super) fn retire(run: &mut Run<'_, '_>) -> Flow<bool> {
         let drain = if run.is_routed() { run.plan.drain() } else { Span::ZERO };
         run.status.clock.baseline_drained_at = Some(drain.after(run.pass.now));
     }
-    if run.status.clock.baseline_drained_at.is_some_and(|at| run.pass.is_due(at)) { remove(run) } else { Ok(true) }
+    if run.status.clock.baseline_drained_at.is_none_or(|at| !run.pass.is_due(at)) {
+        return Ok(true);
+    }
+    catch_up::before_advancing(run)?;
+    remove(run)
 }
 
 /// Returns whether it still runs. Its pods must be on their way out before the Service is unpinned.

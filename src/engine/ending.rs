@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Change, Flow, Stop, alerts, baseline, between, hooks, in_place, pod_labels, promote, replace,
+    Change, Flow, Stop, alerts, baseline, between, catch_up, hooks, in_place, pod_labels, promote, replace,
     run::Run,
     services,
     settle::{self, Settling},
@@ -166,6 +166,9 @@ fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     }
     if run.status.clock.drained_at.is_some_and(|at| !run.pass.is_due(at)) {
         return run.rest(format!("{}. Draining for {}", outcome.message, run.plan.drain()));
+    }
+    if seen.split_routes().next().is_some() || seen.pinned_services().next().is_some() {
+        catch_up::wait(run)?;
     }
     Ok(())
 }

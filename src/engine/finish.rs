@@ -1,10 +1,13 @@
 //! The end of a promotion, once the pods are replaced: waits for the rest of its release, and hands traffic back.
 
-use super::{Flow, run::Run, together, weights};
+use super::{Flow, catch_up, run::Run, together, weights};
 use crate::model::{span::Span, status::Phase};
 
 pub(super) fn succeed(run: &mut Run<'_, '_>, message: String) -> Flow {
     together::await_replaced(run)?;
+    if weights::is_exposed(run.seen) {
+        catch_up::before_advancing(run)?;
+    }
     hand_back(run)?;
     weights::withdraw(run, 0)?;
     run.end(Phase::Succeeded, "Promoted", message)

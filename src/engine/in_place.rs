@@ -1,7 +1,7 @@
 //! A DaemonSet's steps, promotion and way back. Its pods are replaced where they are, node by node.
 
 use super::{
-    Flow, Pass, Stop, finish, hooks, node_choice,
+    Flow, Pass, Stop, catch_up, finish, hooks, node_choice,
     nodes::{self, Direction},
     run::Run,
     services,
@@ -57,6 +57,9 @@ pub(super) fn hold_step(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold,
         // Stable shrinks with each batch, so its requests must move with its pods.
         weights::raise_to(run, canary, bearable)?;
     }
+    if is_short && !run.is_paused() {
+        catch_up::before_advancing(run)?;
+    }
     let direction = if run.is_paused() { Direction::Back } else { Direction::Forward };
     let standing = nodes::converge(run.pass, workload, hold, direction)?;
     if is_short {
@@ -98,6 +101,7 @@ pub(super) fn promote(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
         nodes::converge(run.pass, workload, hold, Direction::Back)?;
         return run.candidate().map_or(Err(Stop::Wait), |candidate| run.wait_for_pods(candidate, 0, ""));
     }
+    catch_up::before_advancing(run)?;
     write::ensure_unpinned(run.seen)?;
     services::await_pin(run, 0)?;
     let Some(candidate) = run.candidate().filter(|_| workload.observed) else {

@@ -68,6 +68,8 @@ pub struct Observed {
     /// The dry runs so far, each with the API server's objection.
     pub trials: Vec<(Write, Option<String>)>,
     pub turn: Turn,
+    /// Until then, routers may not have recovered from an outage of the API server.
+    pub catch_up_until: Option<Timestamp>,
     /// The revision that ran in the previous pass. It only saves reads.
     pub last_running: Option<String>,
     pub(super) workload: Option<Workload>,

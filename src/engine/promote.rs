@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{
-    Change, Flow, Observed, Stop, baseline, finish, in_place, pod_labels, replace, run::Run, services, settle, weights,
-    write,
+    Change, Flow, Observed, Stop, baseline, catch_up, finish, in_place, pod_labels, replace, run::Run, services,
+    settle, weights, write,
 };
 use crate::{
     model::{hold::Hold, kind::Kind, split::Split},
@@ -24,6 +24,9 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
     }
     if run.is_paused() {
         return stand_still(run, workload, hold);
+    }
+    if !hold.released {
+        catch_up::before_advancing(run)?;
     }
     if baseline::retire(run)? {
         let message = "Retiring the baseline".to_owned();

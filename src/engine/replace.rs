@@ -2,7 +2,7 @@
 //!
 //! A batch uses the Deployment's maxSurge. It uses maxUnavailable only where there is no surge, or no room for one.
 
-use super::{Flow, Observed, hooks, run::Run, settle, weights, write};
+use super::{Flow, Observed, catch_up, hooks, run::Run, settle, weights, write};
 use crate::{
     model::{amount::Amount, hook::HookType, span::Span, status::Phase},
     workloads::{fleet::count, replica_set::ReplicaSet, workload::Workload},
@@ -110,6 +110,9 @@ pub(super) fn advance(
     }
     let (present, total) = (canary.map_or(0, |set| set.size), most_pods(workload));
     canary.filter(|_| present > size).map_or(Ok(()), |set| write::ensure_size(&seen.handle.name, set, size))?;
+    if next < stable.size {
+        catch_up::before_advancing(run)?;
+    }
     write::ensure_size(&seen.handle.name, stable, next)?;
     // A pod that its ReplicaSet has not stopped yet still takes room.
     let taken = if stable.observed { next.max(stable.pods) } else { total };

@@ -1,6 +1,8 @@
 //! The canary's share of requests: never more than its ready pods can carry.
 
-use super::{Flow, Observed, Query, baseline, companions, preflight, replace, run::Run, services, splits, write};
+use super::{
+    Flow, Observed, Query, baseline, catch_up, companions, preflight, replace, run::Run, services, splits, write,
+};
 use crate::{
     model::{
         kind::Kind,
@@ -134,6 +136,7 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
             return run.wait_for(canary.available, format!("Cannot split traffic: {obstacle}"));
         }
         if is_new {
+            catch_up::before_advancing(run)?;
             services::await_endpoints(run, &split.canary_service, canary)?;
             if let Some((service, set)) = split.baseline_service.as_ref().zip(baseline) {
                 services::await_endpoints(run, service, set)?;
@@ -156,6 +159,7 @@ pub(super) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
 fn switch(run: &mut Run<'_, '_>, canary: &ReplicaSet, split: &Split) -> Flow {
     if let Some(service) = run.seen.pinned_services().next() {
         if run.seen.switched_service().is_none() {
+            catch_up::before_advancing(run)?;
             services::await_endpoints(run, &split.canary_service, canary)?;
         }
         write::ensure_pin(service, &Pin { switched: true, ..splits::pin_to(run, &canary.pod_hash) })?;

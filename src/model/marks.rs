@@ -68,6 +68,8 @@ pub const OWNERS: &str = "rollgate.dev/owners";
 pub const HISTORY_OWNERS: &str = "rollgate.dev/history-owners";
 /// Annotation on a Namespace that records who last removed or changed its plan.
 pub const PLAN_CHANGE: &str = "rollgate.dev/plan-change";
+/// Annotation on the Lease, after an outage of the API server.
+pub const CATCH_UP_UNTIL: &str = "rollgate.dev/catch-up-until";
 
 /// How many workloads can share one route at a time.
 pub const MOST_SPLITS: usize = 64;

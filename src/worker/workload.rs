@@ -53,6 +53,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
         driver.seen.secret.clone_from(&secret);
         driver.seen.custom_routers.clone_from(&shared.scope.custom_routers);
         driver.seen.last_running = last_running;
+        driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
         driver.is_retry = was_refused;
         driver.ask_turn = ask_turn.as_ref().map(|ask| ask as _);
         let result = driver.drive().await;

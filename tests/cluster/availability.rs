@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rollgate_lab::{
     api::{items, text},
+    load::Load,
     manifests,
     receiver::Receiver,
     scene::Scene,
     server::{NAMESPACE, VALUES},
-    until,
+    try_until, until,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{gated, halfway, mid_promotion, ungated};
 
@@ -147,15 +148,40 @@ fn a_frozen_leader_does_not_act_again(scene: Scene<'_>) {
 }
 
 fn an_api_server_restart_loses_nothing(scene: Scene<'_>) {
-    let mut scene = halfway(scene);
-    let load = scene.load();
+    let (server, flags) = (&scene.lab.server, ["--catch-up=30s"]);
+    server.stop_all();
+    (1..=2).for_each(|replica| server.start(replica, &flags));
+    server.await_admission();
+    let doomed = halfway(Scene::new(scene.lab, "restart-doomed"));
+    let mut scene = scene.start(&gated(json!([{"weight": 25, "gate": {}}, {"replicas": 1, "weight": 50}])));
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_step_gate(1, 1);
+    let loads = [scene.load(), doomed.load()];
     scene.lab.restart_api_server().unwrap();
-    scene.lab.server.await_admission();
+    let until_when = try_until("the outage to be recorded", || {
+        let lease = scene.lab.api.get(NAMESPACE, "leases/rollgate");
+        text(&lease["metadata"]["annotations"]["rollgate.dev/catch-up-until"]).parse::<jiff::Timestamp>().ok()
+    });
+    let until_when = until_when.unwrap();
+    // These two have not seen the outage.
+    server.stop_all();
+    server.restore();
+    doomed.post("alice", 1, "rollback", "{}").is(200, "");
+    scene.approve(1, "confirm-step");
     scene.approve(1, "confirm-promotion");
-    scene.await_phase(1, "Succeeded");
+    let (promoted, failed) = (scene.await_phase(1, "Succeeded"), doomed.await_phase(1, "Failed"));
+    let first = |status: &Value, field: &str, value: Value| {
+        items(&status["timeline"]).iter().find(|entry| entry[field] == value).unwrap().clone()
+    };
+    assert_eq!(first(&failed, "reason", "RolledBack".into())["weight"], 0);
+    for waited in [first(&promoted, "weight", 50.into()), first(&failed, "reason", "Failed".into())] {
+        assert!(text(&waited["at"]).parse::<jiff::Timestamp>().unwrap() >= until_when, "{waited} {until_when}");
+    }
     scene.release("v3");
     scene.await_gate(2, "confirm-rollout");
-    load.assert_flawless();
+    drop(loads.map(Load::assert_flawless));
+    doomed.clear();
 }
 
 fn a_lost_revision_ships_nothing(scene: Scene<'_>) {

@@ -21,6 +21,8 @@ pub struct Network {
     route: Object,
     pub endpoints: BTreeMap<String, Vec<String>>,
     lag: [u8; 2],
+    /// Before this tick the router reads routes, but learns of no new endpoint of the canary's.
+    pub stale_until: u32,
 }
 
 impl Network {
@@ -34,8 +36,12 @@ impl Network {
         let pods = |slice: &Value| {
             slice["endpoints"].items().iter().map(|it| it["targetRef"]["name"].text().to_owned()).collect()
         };
+        let known = self.endpoints.remove("web-canary").unwrap_or_default();
         self.endpoints =
             store.list(Kind::EndpointSlice).iter().map(|slice| (name(slice).to_owned(), pods(slice))).collect();
+        if let Some(canary) = self.endpoints.get_mut("web-canary").filter(|_| store.tick < self.stale_until) {
+            canary.retain(|pod| known.contains(pod));
+        }
         self.route = store.web(Kind::HttpRoute);
         let accepted =
             json!({"type": "Accepted", "status": "True", "observedGeneration": self.route["metadata"]["generation"]});

@@ -7,6 +7,7 @@ use rollgate::model::{
     json::Json,
     kind::Kind,
     marks::{BYPASS, PLAN},
+    span::Span,
 };
 use serde_json::{Value, json};
 
@@ -18,6 +19,8 @@ use crate::{
 };
 
 const DEV: &str = "dev";
+/// For how many ticks after an outage the router stays behind.
+const CATCH_UP: u32 = 25;
 
 pub fn service() -> Value {
     json!({"metadata": {"name": "web"}, "spec": {"selector": {"app": "web"}, "ports": [{"port": 80}]}})
@@ -144,6 +147,12 @@ impl World<'_> {
                 self.outage_until = self.store.tick + ticks;
                 self.store.webhook_is_down = true;
                 self.worker.crash(self.outage_until);
+                if ticks.is_multiple_of(2) {
+                    self.network.stale_until = self.outage_until + CATCH_UP;
+                    // The router looks a few ticks after it could.
+                    let wait = Span::seconds((ticks + CATCH_UP + 5).into());
+                    self.worker.catch_up_until = Some(wait.after(self.store.now()));
+                }
             }
             Event::Outage(ticks) => self.worker.crash(self.store.tick + ticks.min(&15)),
             Event::KillPod | Event::DeleteService | Event::DeleteRoute | Event::RestoreWorkload => self.destroy(event),

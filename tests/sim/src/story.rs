@@ -36,7 +36,7 @@ pub enum Event {
     DeleteRoute,
     /// Deletes the workload, and creates it again from a dump.
     RestoreWorkload,
-    /// Neither the webhook nor the worker runs, for this many ticks.
+    /// Neither the webhook nor the worker runs, for this many ticks. An even number also leaves the router behind.
     Outage(u32),
 }
 

@@ -23,6 +23,8 @@ const MOST_STEPS: u32 = 300;
 #[derive(Default)]
 pub struct Worker {
     pub down_until: u32,
+    /// It is kept on the Lease, so it outlives a crash.
+    pub catch_up_until: Option<Timestamp>,
     /// What it has read, while it is in the middle of a pass.
     pass: Option<Observed>,
     known: BTreeSet<String>,
@@ -53,7 +55,8 @@ impl Worker {
 
     pub fn crash(&mut self, down_until: u32) {
         let (life, outside) = (self.life + 1, std::mem::take(&mut self.outside));
-        *self = Self { down_until, must_run: true, life, outside, ..Self::default() };
+        *self =
+            Self { down_until, catch_up_until: self.catch_up_until, must_run: true, life, outside, ..Self::default() };
     }
 
     pub fn tick(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
@@ -88,7 +91,7 @@ impl Worker {
             store.wakeups.clear();
             let mut seen = Observed::new(NAMESPACE, Handle::new(store.kind(), "web"));
             (seen.measurements, seen.secret) = (self.measurements.clone(), Some(self.life.to_string()));
-            seen.last_running = self.last_running.take();
+            (seen.last_running, seen.catch_up_until) = (self.last_running.take(), self.catch_up_until);
             (self.known, self.answers, self.until, self.must_run) = Default::default();
             seen
         });

@@ -44,7 +44,7 @@ pub struct World<'a> {
     pub outage_until: u32,
     controller: Controller,
     daemon_set_controller: daemon_set_controller::Controller,
-    network: Network,
+    pub network: Network,
     starts: BTreeMap<String, usize>,
     /// The store's version, and for how many ticks it has had it.
     stillness: (u64, u32),
