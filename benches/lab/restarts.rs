@@ -11,7 +11,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn run(bench: &Bench) {
     let (lab, traffic) = (&bench.lab, json!({"routes": [{"kind": "HTTPRoute"}]}));
-    let plan = json!({"gates": {"confirmPromotion": {}}, "traffic": traffic, "steps": [{"weight": 25}]});
+    // The last canary stays unready while all the others have their turn.
+    let plan = json!({"gates": {"confirmPromotion": {}}, "traffic": traffic, "steps": [{"weight": 25}], "progressDeadline": "1h"});
     let prepare = |index: usize| {
         let mut scene = Scene::new(lab, &format!("restart-{index}")).start(&plan);
         lab.kubelet.set_sick(&scene.namespace, "v2", true);
