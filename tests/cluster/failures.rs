@@ -1,6 +1,6 @@
 //! New pods that cannot run, and a stable version that is broken.
 
-use rollgate_lab::{api::text, scene::Scene, until};
+use rollgate_lab::{api::text, load, scene::Scene, until};
 use serde_json::{Value, json};
 
 use crate::{halfway, mid_promotion, ungated};
@@ -116,6 +116,8 @@ fn a_sick_canary_loses_its_weight(scene: Scene<'_>) {
     scene.await_status(1, "no weight", |status| status["weight"] == 0);
     scene.approve(1, "confirm-promotion");
     assert_eq!(scene.await_status(1, "the answer", |status| status["waitingFor"].is_null())["phase"], "Progressing");
+    // With no ready pod, the canary fails its share until Traefik has applied the new weight.
+    until("the router to leave the canary out", || load::sample(&scene.host(), 20).share("v1") == 100);
     scene.await_share("v1", 100);
     scene.lab.kubelet.set_sick(&scene.namespace, "v2", false);
     scene.await_phase(1, "Succeeded");
