@@ -66,10 +66,10 @@ impl Outages {
     /// Keeps the moment on the Lease, for a leader that starts after the outage.
     pub(super) fn share(&self, lease: &mut Value) {
         let stored = lease.annotation(marks::CATCH_UP_UNTIL).and_then(|text| text.parse::<Timestamp>().ok());
-        let latest = self.catch_up.after(Timestamp::now());
-        let known = self.state().until;
-        self.state().until = known.max(stored.map(|stored| stored.min(latest)));
-        lease.set_annotation(marks::CATCH_UP_UNTIL, self.catch_up_until().map(|until| until.to_string()).as_deref());
+        let (now, mut state) = (Timestamp::now(), self.state());
+        let stored = stored.map(|stored| stored.min(self.catch_up.after(now)));
+        state.until = state.until.max(stored).filter(|until| *until > now);
+        lease.set_annotation(marks::CATCH_UP_UNTIL, state.until.map(|until| until.to_string()).as_deref());
     }
 }
 

@@ -49,11 +49,8 @@ pub(super) fn retire(run: &mut Run<'_, '_>) -> Flow<bool> {
         let drain = if run.is_routed() { run.plan.drain() } else { Span::ZERO };
         run.status.clock.baseline_drained_at = Some(drain.after(run.pass.now));
     }
-    if run.status.clock.baseline_drained_at.is_none_or(|at| !run.pass.is_due(at)) {
-        return Ok(true);
-    }
-    catch_up::before_advancing(run)?;
-    remove(run)
+    let has_drained = run.status.clock.baseline_drained_at.is_some_and(|at| run.pass.is_due(at));
+    if has_drained && !catch_up::holds_back(run) { remove(run) } else { Ok(true) }
 }
 
 /// Returns whether it still runs. Its pods must be on their way out before the Service is unpinned.

@@ -2,19 +2,28 @@
 //!
 //! A gateway may then report a new route while it still has old endpoints, and nothing in the API shows that.
 
+use jiff::Timestamp;
+
 use super::{Flow, run::Run};
+
+/// When the wait ends, if this revision has requests and the wait is not over.
+fn end(run: &mut Run<'_, '_>) -> Option<Timestamp> {
+    let has_requests = run.status.traffic.as_ref().is_some_and(|traffic| traffic.service.is_some());
+    run.seen.catch_up_until.filter(|until| has_requests && !run.pass.is_due(*until))
+}
+
+/// For work that is put off while the rest of the pass goes on.
+pub(super) fn holds_back(run: &mut Run<'_, '_>) -> bool {
+    !run.is_urgent() && end(run).is_some()
+}
 
 /// Comes before a backend gets new requests, and before stable pods are replaced.
 pub(super) fn before_advancing(run: &mut Run<'_, '_>) -> Flow {
-    if run.is_urgent() { Ok(()) } else { wait(run) }
+    if holds_back(run) { wait(run) } else { Ok(()) }
 }
 
 pub(super) fn wait(run: &mut Run<'_, '_>) -> Flow {
-    let has_requests = run.status.traffic.as_ref().is_some_and(|traffic| traffic.service.is_some());
-    let Some(until) = run.seen.catch_up_until.filter(|until| has_requests && !run.pass.is_due(*until)) else {
-        return Ok(());
-    };
+    let Some(until) = end(run).map(|until| until.strftime("%T UTC")) else { return Ok(()) };
     let cause = run.status.outcome.as_ref().map(|outcome| format!("{}. ", outcome.message)).unwrap_or_default();
-    let until = until.strftime("%T UTC");
     run.rest(format!("{cause}The Kubernetes API was unreachable, so routers have until {until} to catch up"))
 }

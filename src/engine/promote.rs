@@ -25,8 +25,11 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
     if run.is_paused() {
         return stand_still(run, workload, hold);
     }
-    if !hold.released {
-        catch_up::before_advancing(run)?;
+    if !hold.released && catch_up::holds_back(run) {
+        // Size intents would block a scale. They may also have lapsed in the outage, and no pod that runs must stop.
+        let present = |set: &ReplicaSet| set.size.max(set.intent.unwrap_or(0));
+        run.canary().map_or(Ok(()), |canary| fix_sizes(run, workload, canary, 0, present))?;
+        return catch_up::wait(run);
     }
     if baseline::retire(run)? {
         let message = "Retiring the baseline".to_owned();
@@ -95,8 +98,18 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
 
 /// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.
 pub(super) fn freeze(run: &Run<'_, '_>, workload: &Workload, candidate: &ReplicaSet, least_stable: u32) -> Flow {
+    fix_sizes(run, workload, candidate, least_stable, |set| set.intent.unwrap_or(set.size))
+}
+
+fn fix_sizes(
+    run: &Run<'_, '_>,
+    workload: &Workload,
+    candidate: &ReplicaSet,
+    least_stable: u32,
+    present: fn(&ReplicaSet) -> u32,
+) -> Flow {
     let (seen, replicas) = (run.seen, workload.replicas);
-    let kept = |set: &ReplicaSet| set.intent.unwrap_or(set.size).min(replicas);
+    let kept = |set: &ReplicaSet| present(set).min(replicas);
     let share = replace::canary_size(run, workload, run.step());
     let is_going = run.status.outcome.is_some() || run.status.bypass.is_some();
     let size = if is_going { kept(candidate) } else { kept(candidate).max(share) };

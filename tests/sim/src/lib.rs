@@ -6,6 +6,7 @@
 mod daemon_set_controller;
 mod deployment_controller;
 mod network;
+pub mod outage;
 mod outside;
 mod people;
 mod pods;

@@ -10,6 +10,7 @@ use crate::{
     Verdict, daemon_set_controller,
     deployment_controller::Controller,
     network::Network,
+    outage::Standing,
     people, pods,
     promises::{self, Promises},
     store::Store,
@@ -31,6 +32,8 @@ pub struct Record {
     /// Pod starts, for each template in the order of its first application.
     pub starts: Vec<usize>,
     pub met: BTreeSet<(String, String)>,
+    /// One for each tick in which the router was behind.
+    pub behind: Vec<Standing>,
 }
 
 pub struct World<'a> {
@@ -46,6 +49,7 @@ pub struct World<'a> {
     daemon_set_controller: daemon_set_controller::Controller,
     pub network: Network,
     starts: BTreeMap<String, usize>,
+    behind: Vec<Standing>,
     /// The store's version, and for how many ticks it has had it.
     stillness: (u64, u32),
 }
@@ -63,6 +67,7 @@ pub fn play(story: &Story, trace: bool) -> Verdict<Record> {
         daemon_set_controller: Default::default(),
         network: Network::default(),
         starts: BTreeMap::new(),
+        behind: Vec::new(),
         stillness: (0, 0),
     };
     world.play(trace).map_err(|breach| format!("at {}s, {breach}", world.store.tick))
@@ -99,6 +104,7 @@ impl World<'_> {
         record.timelines = self.store.list(Kind::Revision).iter().map(|revision| reasons(revision)).collect();
         record.starts =
             self.templates.iter().filter_map(|template| self.starts.remove(pods::image(template))).collect();
+        record.behind = std::mem::take(&mut self.behind);
         self.last_release()?;
         Ok(record)
     }
@@ -186,6 +192,9 @@ impl World<'_> {
             self.worker.tick(&mut self.store, &mut self.promises, noise, &mut self.rng)?;
             let applied = self.templates.last().unwrap_or(&Value::Null);
             self.promises.after_tick(&self.store, &self.network, applied, self.worker.is_resting(&self.store))?;
+        }
+        if self.store.tick < self.network.stale_until {
+            self.behind.push(Standing::of(&self.store, &self.latest()));
         }
         self.stillness =
             (self.store.version, if self.stillness.0 == self.store.version { self.stillness.1 + 1 } else { 0 });
