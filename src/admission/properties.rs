@@ -47,7 +47,7 @@ fn subject(choice: u64, random: &mut Rng) -> (Hook, Value, &'static [&'static st
         _ => (
             Hook::Route,
             "HTTPRoute",
-            json!({"rules": [{"backendRefs": [{"name": "web", "x": anything(random, 2)}]}]}),
+            json!({"rules": [{"backendRefs": [{"name": "web", "x": anything(random, 2)}], "y": anything(random, 2)}]}),
             &["rules"],
         ),
     };
@@ -67,6 +67,17 @@ fn intent(hook: Hook, random: &mut Rng) -> Value {
         _ => return json!({"metadata": {"annotations": {marks::HOLD: null}, "labels": {marks::HELD: null}}}),
     };
     json!({"metadata": {"annotations": {key: random.bool().then(|| to_text(&value))}}})
+}
+
+/// Rules are patched as a whole, so this is what a split by weight must leave as it was.
+fn beside_weights(route: &Value) -> Vec<Value> {
+    let of_rule = |rule: &Value| {
+        let mut backends: Vec<Value> =
+            rule["backendRefs"].items().iter().map(|it| with(it, json!({"name": null, "weight": null}))).collect();
+        backends.dedup();
+        with(rule, json!({"backendRefs": backends}))
+    };
+    route["spec"]["rules"].items().iter().map(of_rule).collect()
 }
 
 #[test]
@@ -102,6 +113,7 @@ fn every_patch_applies_once_and_only_to_our_fields() {
                     "seed {seed} touches {path}"
                 );
             }
+            assert_eq!(beside_weights(&admitted), beside_weights(&object), "seed {seed}");
             json_patch::patch(&mut object, &patch).unwrap();
             assert_eq!(object, admitted, "seed {seed}");
             patched += u64::from(!patch.is_empty());

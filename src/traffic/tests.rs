@@ -141,6 +141,11 @@ fn any_route(rng: &mut Rng, kind: &str) -> Value {
             json!({"mirroring": without_nulls(json!({"name": "web", "mirrors": pick(rng, json!([null, [{"name": "audit"}]]))}))})
         }
         "TraefikService" => json!({"weighted": {"services": backends(rng, by_name)}}),
+        "Ingress" => {
+            let path =
+                |rng: &mut Rng| json!({"backend": {"service": {"name": pick(rng, json!(["web", "api", "other"]))}}});
+            json!({"rules": some(rng, 3, |rng| json!({"http": {"paths": some(rng, 3, path)}}))})
+        }
         _ => json!({"routes": some(rng, 3, |rng| json!({"to": backends(rng, by_name)}))}),
     };
     json!({"kind": kind, "metadata": {"name": "web", "namespace": "shop"}, "spec": spec})
@@ -183,9 +188,10 @@ fn with_split(stored: &Value, service: &str, split: Option<Split>) -> Value {
 
 #[test]
 fn undoing_every_split_gives_the_route_that_was_applied_last() {
-    let kinds = ["HTTPRoute", "GRPCRoute", "VirtualService", "DestinationRule", "TraefikService", "Declared"];
-    let mut rewritten = [0; 6];
-    for seed in 0..crate::fuzz::rounds(1500) {
+    let kinds =
+        ["HTTPRoute", "GRPCRoute", "VirtualService", "DestinationRule", "TraefikService", "Declared", "Ingress"];
+    let mut rewritten = [0; 7];
+    for seed in 0..crate::fuzz::rounds(1750) {
         let (rng, kind) = (&mut Rng::with_seed(seed), kinds[seed as usize % kinds.len()]);
         let mut applied = any_route(rng, kind);
         let mut stored = applied.clone();
@@ -202,5 +208,7 @@ fn undoing_every_split_gives_the_route_that_was_applied_last() {
         }
         assert_eq!(with_split(&with_split(&stored, "web", None), "api", None), applied, "seed {seed}");
     }
-    assert!(rewritten.iter().all(|count| *count > 250), "{rewritten:?}");
+    let [others @ .., ingresses] = rewritten;
+    assert!(others.iter().all(|count| *count > 250), "{rewritten:?}");
+    assert_eq!(ingresses, 0, "a second Ingress carries the split");
 }
