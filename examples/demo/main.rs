@@ -24,11 +24,7 @@ fn main() -> Result<ExitCode> {
     ensure!(keep || arguments.is_empty(), "usage: cargo demo [--keep]");
     let Some(sandbox) = Sandbox::current()? else {
         println!("Building Rollgate.");
-        let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-        ensure!(
-            Command::new(cargo).args(["build", "--quiet", "--bin", "rollgate"]).status()?.success(),
-            "the build failed"
-        );
+        build()?;
         let succeeded =
             sandbox::enter(Nodes::Simulated, |directory| if keep { bridge::open_outside(directory) } else { Ok(()) })?;
         return Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
@@ -43,6 +39,17 @@ fn main() -> Result<ExitCode> {
         }
     }
     std::process::exit(0);
+}
+
+fn build() -> Result<()> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // Build scripts watch the variables that `cargo run` has set, so half of the crates would be built again.
+    let is_of_this_run = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_of_this_run)) {
+        cargo.env_remove(name);
+    }
+    ensure!(cargo.args(["build", "--quiet", "--bin", "rollgate"]).status()?.success(), "the build failed");
+    Ok(())
 }
 
 /// Cargo puts examples in a folder beside the binary.
