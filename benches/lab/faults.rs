@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rollgate_lab::{
@@ -150,4 +150,17 @@ fn hinder_writes(lab: &Lab, active: Arc<Mutex<Option<Fault>>>) -> Writes {
     let entry = json!({"rules": [rule], "matchConditions": [{"name": "own", "expression": is_own}]});
     webhook::register(lab, "hinder", entry, verdict);
     writes
+}
+
+/// Waits through faults: several can follow each other, and rollouts stand still for two minutes after a restart.
+pub fn persist<T>(scene: &Scene<'_>, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(300) {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    eprintln!("{} waits in vain for {what}: {}", scene.namespace, scene.rollgate("admin", "status web").run().text);
+    std::process::exit(1)
 }

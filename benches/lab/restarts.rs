@@ -1,13 +1,9 @@
 //! The API server restarts just as a canary becomes ready, again and again, so that the router backs off further each time.
 
-use std::time::{Duration, Instant};
-
 use rollgate_lab::{scene::Scene, until};
 use serde_json::json;
 
-use crate::{Bench, table};
-
-const PATIENCE: Duration = Duration::from_secs(300);
+use crate::{Bench, faults::persist, table};
 
 pub fn run(bench: &Bench) {
     let (lab, traffic) = (&bench.lab, json!({"routes": [{"kind": "HTTPRoute"}]}));
@@ -29,14 +25,14 @@ pub fn run(bench: &Bench) {
             lab.restart_api_server().unwrap();
         }
         lab.kubelet.set_sick(&scene.namespace, "v2", false);
-        let began = Instant::now();
-        while !load.so_far().versions.contains_key("v2") {
-            assert!(began.elapsed() < PATIENCE, "no request reached the canary: {}", scene.status(1)["message"]);
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        let tally = load.so_far();
+        let tally = persist(scene, "a request to the canary", || {
+            Some(load.so_far()).filter(|it| it.versions.contains_key("v2"))
+        });
         (sent, failed) = (sent + tally.total(), failed + tally.failures.len());
     }
-    table::plain(&format!("Requests failed in {} restarts", scenes.len()), &format!("{failed} of {sent}"));
+    table::plain(
+        &format!("Requests failed in {} restarts", bench.size(scenes.len(), 0)),
+        &format!("{failed} of {sent}"),
+    );
     assert_eq!(failed, 0);
 }

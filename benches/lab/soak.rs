@@ -22,12 +22,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Bench,
-    faults::{self, Fault, Faults},
+    faults::{self, Fault, Faults, persist},
     table,
 };
-
-/// Several faults can follow each other, and rollouts wait for two minutes after a restart.
-const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 struct Ledger {
@@ -60,24 +57,6 @@ fn plans(faults: &Faults<'_>) -> [Value; 4] {
 }
 
 impl Lane<'_> {
-    fn persist<T>(&self, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-        let began = Instant::now();
-        loop {
-            if let Some(value) = attempt() {
-                return value;
-            }
-            if began.elapsed() > PATIENCE {
-                eprintln!(
-                    "{} waits in vain for {what}: {}",
-                    self.scene.namespace,
-                    self.scene.rollgate("admin", "status web").run().text
-                );
-                std::process::exit(1);
-            }
-            std::thread::sleep(Duration::from_millis(250));
-        }
-    }
-
     fn read(&self, resource: &str) -> Option<Value> {
         self.scene.lab.api.send(Method::GET, &path(&self.scene.namespace, resource), &Value::Null).ok()
     }
@@ -86,11 +65,8 @@ impl Lane<'_> {
     fn reapply(&self) -> usize {
         let (api, wanted) = (&self.scene.lab.api, lock(&self.wanted).clone());
         let is_conflict = |object: &&Value| {
-            let resource = format!("{}s/web?fieldManager=gitops", text(&object["kind"]).to_lowercase());
-            let request = http::Request::patch(path(&self.scene.namespace, &resource))
-                .header("content-type", "application/apply-patch+yaml");
-            let result =
-                api.runtime.block_on(api.client.request::<Value>(request.body(object.to_string().into()).unwrap()));
+            let resource = format!("{}s/web", text(&object["kind"]).to_lowercase());
+            let result = api.apply(&self.scene.namespace, &resource, "gitops", object);
             matches!(result, Err(kube::Error::Api(status)) if status.code == 409)
         };
         items(&wanted["items"]).iter().filter(is_conflict).count()
@@ -103,7 +79,7 @@ impl Lane<'_> {
 
     fn await_revision(&self, number: u32, gate: &str) -> Value {
         let is_there = |it: &Value| it["status"]["waitingFor"] == gate || !it["status"]["decisionsAtEnd"].is_null();
-        self.persist(gate, || self.read(&format!("rolloutrevisions/web-{number}")).filter(is_there))
+        persist(&self.scene, gate, || self.read(&format!("rolloutrevisions/web-{number}")).filter(is_there))
     }
 
     /// Whether the API said that it is stored. If not, the revision has moved on.
@@ -111,7 +87,7 @@ impl Lane<'_> {
         let lab = self.scene.lab;
         let line = format!("POST /api/v1/namespaces/{}/revisions/web-{number}/{action}", self.scene.namespace);
         let request = wire::request(&line, &format!("Authorization: Bearer {}", token(&lab.sandbox, "alice")), "");
-        self.persist(action, || {
+        persist(&self.scene, action, || {
             let registered =
                 lab.api.send(Method::GET, &path("", "mutatingwebhookconfigurations/rollgate"), &Value::Null).ok()?;
             let stream =
@@ -160,7 +136,7 @@ impl Lane<'_> {
         self.want(&format!("v{stable}"));
         let is_free =
             |it: &Value| it.to_string().contains(&format!("\"app:v{stable}\"")) && crate::cluster::is_rolled_out(it);
-        self.persist("the last hold to end", || self.read("deployments/web").filter(is_free));
+        persist(&self.scene, "the last hold to end", || self.read("deployments/web").filter(is_free));
     }
 
     fn leftovers(&self) -> usize {

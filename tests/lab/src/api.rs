@@ -80,6 +80,17 @@ impl Api {
         }
     }
 
+    /// A server-side apply that refuses unknown fields, as kubectl's does, without the cost of starting kubectl.
+    pub fn apply(&self, namespace: &str, resource: &str, manager: &str, object: &Value) -> Result<Value, kube::Error> {
+        let request = http::Request::patch(format!(
+            "{}?fieldManager={manager}&fieldValidation=Strict",
+            path(namespace, resource)
+        ))
+        .header("content-type", "application/apply-patch+yaml")
+        .body(object.to_string().into_bytes());
+        self.runtime.block_on(self.client.request(request.map_err(kube::Error::HttpError)?))
+    }
+
     pub fn patch(&self, namespace: &str, resource: &str, patch: &Value) -> Result<Value, kube::Error> {
         self.send(Method::PATCH, &path(namespace, resource), patch)
     }

@@ -41,10 +41,15 @@ pub fn start(sandbox: &Sandbox, api: &Api) -> Result<Process> {
                "spec": {"controller": "k8s.io/ingress-nginx"}}),
     ]);
     try_until("the Gateway to be accepted", || apply(&objects.to_string()).ok())?;
+    // With no default certificate, Traefik makes an RSA key at every change, which is most of its work.
+    let certificate = json!({"certFile": "apiserver.crt", "keyFile": "apiserver.key"});
+    let stores = json!({"tls": {"stores": {"default": {"defaultCertificate": certificate}}}});
+    sandbox.write("traefik-stores.yaml", stores.to_string())?;
     let arguments = format!(
         "--global.checknewversion=false --global.sendanonymoususage=false --entrypoints.web.address={ENTRY_POINT} \
          --entrypoints.metrics.address={METRICS} --metrics.prometheus.entrypoint=metrics \
          --providers.kubernetesgateway --providers.kubernetescrd --providers.kubernetesingressnginx \
+         --providers.file.filename=traefik-stores.yaml --providers.file.watch=false \
          --providers.providersthrottleduration=50ms"
     );
     Process::daemon(sandbox, "traefik", &arguments)

@@ -1,10 +1,11 @@
 //! One application, `web`, in a namespace of its own: what a test or the demo acts on.
 
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::{
     Lab,
-    api::{items, text},
+    api::{items, path, text},
     load::{self, Load},
     manifests,
     process::{Ran, Run},
@@ -25,7 +26,7 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     /// An empty namespace.
     pub fn new(lab: &'a Lab, namespace: &str) -> Self {
-        lab.kubectl("admin", &format!("create namespace {namespace}")).ok();
+        lab.api.send(Method::POST, &path("", "namespaces"), &json!({"metadata": {"name": namespace}})).unwrap();
         let routes = vec![manifests::route("web", &format!("{namespace}.test"))];
         Self { lab, namespace: namespace.to_owned(), workload: manifests::deployment("web", "v1", 4), routes }
     }
@@ -46,7 +47,7 @@ impl<'a> Scene<'a> {
     /// Removes what would keep Rollgate and Traefik busy during later tests.
     pub fn clear(&self) {
         for kind in ["deployments", "daemonsets", "httproutes"] {
-            drop(self.lab.api.send(http::Method::DELETE, &crate::api::path(&self.namespace, kind), &Value::Null));
+            drop(self.lab.api.send(Method::DELETE, &path(&self.namespace, kind), &Value::Null));
         }
     }
 
@@ -58,8 +59,10 @@ impl<'a> Scene<'a> {
         manifests::list([self.workload.clone(), manifests::service("web")].into_iter().chain(self.routes.clone()))
     }
 
+    #[track_caller]
     pub fn set_plan(&self, spec: &Value) {
-        self.kubectl("admin", "apply -f -").input(&manifests::plan("careful", spec)).ok();
+        let plan = manifests::plan("careful", spec);
+        self.lab.api.apply(&self.namespace, "rolloutplans/careful", "lab", &plan).expect("the plan is stored");
     }
 
     pub fn kubectl(&self, user: &str, arguments: &str) -> Run {
