@@ -61,7 +61,11 @@ impl Api {
     }
 
     pub async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, kube::Error> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let content_type = match method {
+            Method::PATCH if body.is_array() => "application/json-patch+json",
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("content-type", content_type).body(body);
         self.client.request(request.map_err(kube::Error::HttpError)?).await
@@ -80,14 +84,11 @@ impl Api {
         }
     }
 
-    /// A server-side apply that refuses unknown fields, as kubectl's does, without the cost of starting kubectl.
+    /// A server-side apply.
     pub fn apply(&self, namespace: &str, resource: &str, manager: &str, object: &Value) -> Result<Value, kube::Error> {
-        let request = http::Request::patch(format!(
-            "{}?fieldManager={manager}&fieldValidation=Strict",
-            path(namespace, resource)
-        ))
-        .header("content-type", "application/apply-patch+yaml")
-        .body(object.to_string().into_bytes());
+        let request = http::Request::patch(format!("{}?fieldManager={manager}", path(namespace, resource)))
+            .header("content-type", "application/apply-patch+yaml")
+            .body(object.to_string().into_bytes());
         self.runtime.block_on(self.client.request(request.map_err(kube::Error::HttpError)?))
     }
 

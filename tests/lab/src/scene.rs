@@ -61,8 +61,13 @@ impl<'a> Scene<'a> {
 
     #[track_caller]
     pub fn set_plan(&self, spec: &Value) {
-        let plan = manifests::plan("careful", spec);
-        self.lab.api.apply(&self.namespace, "rolloutplans/careful", "lab", &plan).expect("the plan is stored");
+        let (api, plans) = (&self.lab.api, path(&self.namespace, "rolloutplans"));
+        let (method, place, body) = if self.get("rolloutplans/careful").is_null() {
+            (Method::POST, plans, manifests::plan("careful", spec))
+        } else {
+            (Method::PATCH, plans + "/careful", json!([{"op": "replace", "path": "/spec", "value": spec}]))
+        };
+        api.send(method, &format!("{place}?fieldValidation=Strict"), &body).expect("the plan is stored");
     }
 
     pub fn kubectl(&self, user: &str, arguments: &str) -> Run {
