@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rollgate_lab::{load, manifests, scene::Scene, until};
+use rollgate_lab::{load, manifests, scene::Scene, token, until, wire};
 use serde_json::{Value, json};
 
 use crate::{
@@ -57,13 +57,19 @@ pub fn rollback(bench: &Bench) {
     let mut scene = Scene::new(&bench.lab, "rollback").replicas(1).start(&plan(json!([{"weight": 100, "gate": {}}])));
     let (manual, mut samples) = (add_manual_route(&scene), [Samples::default(), Samples::default()]);
     let edit = |weight| drop(bench.lab.api.patch("rollback", "httproutes/old", &weighted(weight)).unwrap());
+    // `Scene::post` would look these up in the time that is measured.
+    let (address, authorities) = (bench.lab.server.service_address("api"), bench.lab.server.authorities());
+    let credentials = format!("Authorization: Bearer {}", token(&bench.lab.sandbox, "alice"));
     scene.release("v2");
     for number in 1..=bench.size(25, 1) as u32 {
         scene.await_step_gate(number, 1);
         edit(100);
         samples[1].add(until_canary_is_silent(&manual, || edit(0)));
-        samples[0]
-            .add(until_canary_is_silent(&scene.host(), || _ = scene.post("alice", number, "rollback", "").is(200, "")));
+        let line = format!("POST /api/v1/namespaces/rollback/revisions/web-{number}/rollback");
+        let request = wire::request(&line, &credentials, "");
+        let roll_back =
+            || _ = wire::exchange(wire::connect_tls(&address, &authorities).unwrap(), &request).unwrap().is(200, "");
+        samples[0].add(until_canary_is_silent(&scene.host(), roll_back));
         scene.await_phase(number, "Failed");
         scene.post("alice", number, "retry", "").is(200, "");
     }
