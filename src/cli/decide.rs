@@ -1,5 +1,7 @@
 //! `rollback`, `pause`, `resume`, `retry` and `bypass`: append a decision, which admission checks and signs.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
@@ -15,6 +17,8 @@ use crate::{
         revision::Revision,
     },
 };
+
+const LONGEST_ENDING: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,12 +50,31 @@ pub async fn run(session: &Session, action: Action, arguments: Arguments) -> Res
     );
     let snapshot = match action {
         Action::Rollback | Action::Retry => arguments.target.read(session).await?,
+        Action::Bypass if arguments.revision.is_none() => read_for_bypass(session, &arguments.target).await?,
         _ => arguments.target.read_recorded(session).await?,
     };
     let is_ending = snapshot.latest().is_none_or(|latest| latest.is_finished() || latest.status.outcome.is_some());
     let snapshot =
         if action == Action::Rollback && is_ending { arguments.target.read_recorded(session).await? } else { snapshot };
     append(session, arguments.choose(&snapshot)?, &Decision::wish(action, None, arguments.reason)).await
+}
+
+/// A fix gets its revision only when the one before it has drained, and the bypass is meant for the fix.
+async fn read_for_bypass(session: &Session, target: &Target) -> Result<Snapshot> {
+    let mut snapshot = target.read_recorded(session).await?;
+    let is_ending = |it: &&Revision| it.status.outcome.is_some() && !it.is_finished();
+    if let Some(ending) = snapshot.latest().filter(is_ending).filter(|_| snapshot.awaits_revision()) {
+        say(format!("Waiting for revision {} to end: {}", ending.meta.name, ending.status.message));
+        let later = target.read_recorded_within(session, LONGEST_ENDING).await?;
+        ensure!(
+            later.workload.hash == snapshot.workload.hash,
+            "the template of {target} changed again meanwhile, so nothing was bypassed; check it, and bypass again"
+        );
+        snapshot = later;
+    }
+    // Admission would take a second bypass of the earlier revision for a repeat, and allow it.
+    snapshot.latest().filter(|it| !it.is_finished()).map_or(Ok(()), |it| it.check_current(&snapshot.object))?;
+    Ok(snapshot)
 }
 
 pub async fn append(session: &Session, revision: &Revision, wish: &Decision) -> Result<()> {

@@ -87,7 +87,11 @@ impl Target {
 
     /// Reads it once the worker has recorded the change that is held, or after a short wait for that.
     pub async fn read_recorded(&self, session: &Session) -> Result<Snapshot> {
-        let deadline = tokio::time::Instant::now() + NEW_REVISION;
+        self.read_recorded_within(session, NEW_REVISION).await
+    }
+
+    pub async fn read_recorded_within(&self, session: &Session, patience: Duration) -> Result<Snapshot> {
+        let deadline = tokio::time::Instant::now() + patience;
         loop {
             let snapshot = self.read(session).await?;
             if !snapshot.awaits_revision()

@@ -168,7 +168,7 @@ fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
         return run.rest(format!("{}. Draining for {}", outcome.message, run.plan.drain()));
     }
     if seen.split_routes().next().is_some() || seen.pinned_services().next().is_some() {
-        catch_up::wait(run)?;
+        catch_up::before_ending(run)?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ crate::tests!(Namespace:
     a_gate_times_out,
     the_bypass_annotation_ships_once,
     a_bypass_skips_all_that_remains,
+    a_bypass_is_for_the_fix_behind_a_drain,
     removing_the_label_ships_without_a_failed_request,
     a_later_webhook_cannot_change_the_template,
 );
@@ -159,6 +160,21 @@ fn a_bypass_skips_all_that_remains(scene: Scene<'_>) {
     scene.await_phase(3, "Succeeded");
     scene.await_serving("v3");
     load.assert_flawless();
+}
+
+fn a_bypass_is_for_the_fix_behind_a_drain(scene: Scene<'_>) {
+    let mut plan = gated(json!([{"weight": 50}]));
+    // Longer than commands wait for a new revision.
+    plan["traffic"]["drain"] = "20s".into();
+    let mut scene = scene.replicas(1).start(&plan);
+    scene.release("v2");
+    scene.approve(1, "confirm-rollout");
+    scene.await_gate(1, "confirm-promotion");
+    scene.rollgate("oncall", "bypass deploy/web --reason outage").ok();
+    scene.await_message(1, "Draining");
+    scene.release("v3");
+    scene.rollgate("oncall", "bypass deploy/web --reason again").ok().says("bypass stored on revision web-2");
+    scene.await_phase(2, "Succeeded");
 }
 
 fn removing_the_label_ships_without_a_failed_request(scene: Scene<'_>) {

@@ -163,6 +163,19 @@ mod tests {
         let story = release(json!({"steps": [{"weight": 50, "duration": "1m"}]}));
         let cue = Cue { phase: Some(Phase::Progressing), delay: 15 };
         let record = with_outage(&story, cue, Some(Event::Decide(Action::Bypass)));
-        assert!(record.behind.last().unwrap().ready_pods.values().all(|image| image == "Good-1"));
+        let (_, last) = ends(&record);
+        assert_eq!((sizes(last), last.message.as_str()), ([0, 4], "Every pod runs the new template"));
+    }
+
+    #[test]
+    fn a_fix_waits_for_the_canary_before_it_unless_it_is_bypassed() {
+        let mut story = release(json!({"steps": [{"weight": 50, "duration": "1m"}]}));
+        story.events.extend([after(15, Event::Outage(4)), after(5, Event::Release(Health::Good))]);
+        let record = play(&story, false).unwrap();
+        let (first, last) = ends(&record);
+        assert!(keeps_pods(first, last) && last.message.contains("rollgate.dev/bypass"), "{last:#?}");
+        story.events.push(after(1, Event::BypassAnnotation));
+        let record = play(&story, false).unwrap();
+        assert!(ends(&record).1.ready_pods.values().all(|image| image == "Good-2"), "{:#?}", ends(&record));
     }
 }
