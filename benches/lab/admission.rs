@@ -35,6 +35,50 @@ fn typical(name: &str, plan: Option<&str>) -> Value {
     object
 }
 
+/// Each part of a gated update, with the histogram that times it and a text that picks its series.
+const PARTS: [[&str; 3]; 5] = [
+    [
+        "all mutating webhooks, with their conditions and patches",
+        "apiserver_admission_controller_admission_duration_seconds",
+        r#"name="MutatingAdmissionWebhook",operation="UPDATE",rejected="false",type="admit""#,
+    ],
+    ["match conditions", "apiserver_admission_match_condition_evaluation_seconds", "rollgate"],
+    ["calls to Rollgate", "apiserver_admission_webhook_admission_duration_seconds", "rollgate.dev"],
+    ["Rollgate's handler", "rollgate_admission_duration_seconds", ""],
+    [
+        "admission policies",
+        "apiserver_admission_controller_admission_duration_seconds",
+        r#"name="ValidatingAdmissionPolicy",operation="UPDATE""#,
+    ],
+];
+
+/// The milliseconds that each of [`PARTS`] has taken so far.
+fn spent(bench: &Bench) -> [f64; 5] {
+    let api = &bench.lab.api;
+    let theirs =
+        api.runtime.block_on(api.client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()));
+    let all = theirs.unwrap() + &bench.lab.server.health(1, "/metrics").unwrap().body;
+    PARTS.map(|[_, name, series]| {
+        let sums = all.lines().filter(|line| line.starts_with(&format!("{name}_sum")) && line.contains(series));
+        sums.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() * 1000.0).sum()
+    })
+}
+
+/// By dry runs, so that no controller's answer is in the API server's figures.
+fn profile(bench: &Bench, count: usize) {
+    let (method, place, patch) = change("update", "gated-0", 2);
+    let (before, mut total) = (spent(bench), Samples::default());
+    for _ in 0..count {
+        total.time(|| send(&bench.lab.api, (method.clone(), format!("{place}?dryRun=All"), patch.clone())));
+        std::thread::sleep(PACE);
+    }
+    let mean = |sum: f64| format!("{:.2} ms", sum / count as f64);
+    table::plain("A dry run of a gated update, mean", &mean(total.0.iter().sum()));
+    for ([part, ..], (before, after)) in PARTS.iter().zip(before.into_iter().zip(spent(bench))) {
+        table::plain(&format!("Of that, {part}"), &mean(after - before));
+    }
+}
+
 pub fn update(bench: &Bench) {
     let (api, count) = (&bench.lab.api, bench.size(500, 3));
     let rule =
@@ -64,6 +108,7 @@ pub fn update(bench: &Bench) {
     api.patch(NAMESPACE, "leases/rollgate", &lease).unwrap();
     server.start(1, &[]);
     server.await_admission();
+    profile(bench, count);
     for index in 0..count {
         for arm in (0..3).map(|turn| (turn + index) % 3) {
             let request = change(arms[arm].0, &format!("{}-{index}", arms[arm].1), 2);

@@ -36,26 +36,33 @@ fn add_manual_route(scene: &Scene<'_>) -> String {
     host
 }
 
-/// From the start of `act` to the last answer of v2.
-fn until_canary_is_silent(host: &str, act: impl FnOnce() + Send) -> Duration {
+/// From the start of `act`: to its end, to the write of weight 0 on `route`, and to the last answer of v2.
+fn until_canary_is_silent(scene: &Scene<'_>, route: &str, host: &str, act: impl FnOnce() + Send) -> [Duration; 3] {
     until("the canary to get every request", || load::sample(host, 20).share("v2") == 100);
+    let watch =
+        Watch::start(&scene.lab.api, &scene.namespace, &format!("httproutes?fieldSelector=metadata.name%3D{route}"));
+    let has_canary = |route: &Value| route["spec"]["rules"][0]["backendRefs"][1]["weight"] == 100;
+    watch.until(has_canary);
     std::thread::sleep(CALM);
     let (began, mut last, mut stable) = (Instant::now(), Duration::ZERO, 0);
-    std::thread::scope(|threads| {
-        threads.spawn(act);
+    let answered = std::thread::scope(|threads| {
+        let request = threads.spawn(|| (act(), began.elapsed()).1);
         while stable < 20 {
             assert!(began.elapsed() < rollgate_lab::PATIENCE);
             let is_canary = load::sample(host, 1).share("v2") == 100;
             (last, stable) = if is_canary { (began.elapsed(), 0) } else { (last, stable + 1) };
             std::thread::sleep(Duration::from_millis(1));
         }
+        request.join().unwrap()
     });
-    last
+    [answered, watch.until(|route| !has_canary(route)).0 - began, last]
 }
 
 pub fn rollback(bench: &Bench) {
     let mut scene = Scene::new(&bench.lab, "rollback").replicas(1).start(&plan(json!([{"weight": 100, "gate": {}}])));
-    let (manual, mut samples) = (add_manual_route(&scene), [Samples::default(), Samples::default()]);
+    let (manual, mut samples) = (add_manual_route(&scene), <[[Samples; 3]; 2]>::default());
+    let mut record =
+        |arm: usize, times: [Duration; 3]| samples[arm].iter_mut().zip(times).for_each(|(all, it)| all.add(it));
     let edit = |weight| drop(bench.lab.api.patch("rollback", "httproutes/old", &weighted(weight)).unwrap());
     // `Scene::post` would look these up in the time that is measured.
     let (address, authorities) = (bench.lab.server.service_address("api"), bench.lab.server.authorities());
@@ -64,16 +71,19 @@ pub fn rollback(bench: &Bench) {
     for number in 1..=bench.size(25, 1) as u32 {
         scene.await_step_gate(number, 1);
         edit(100);
-        samples[1].add(until_canary_is_silent(&manual, || edit(0)));
+        record(1, until_canary_is_silent(&scene, "old", &manual, || edit(0)));
         let line = format!("POST /api/v1/namespaces/rollback/revisions/web-{number}/rollback");
         let request = wire::request(&line, &credentials, "");
         let roll_back =
             || _ = wire::exchange(wire::connect_tls(&address, &authorities).unwrap(), &request).unwrap().is(200, "");
-        samples[0].add(until_canary_is_silent(&scene.host(), roll_back));
+        record(0, until_canary_is_silent(&scene, "web", &scene.host(), roll_back));
         scene.await_phase(number, "Failed");
         scene.post("alice", number, "retry", "").is(200, "");
     }
-    table::medians("`rollback` to the last canary response, against editing the route", "ms", &samples[0], &samples[1]);
+    let moments = ["its answer", "the route's write", "the last canary response"];
+    for (moment, (ours, baseline)) in moments.iter().zip(samples[0].iter().zip(&samples[1])) {
+        table::medians(&format!("`rollback` to {moment}, against editing the route"), "ms", ours, baseline);
+    }
 }
 
 /// `namespace` exists, and has other workloads.
