@@ -64,11 +64,19 @@ fn spent(bench: &Bench) -> [f64; 5] {
     })
 }
 
+/// A replica takes a Lease that stays unchanged.
+fn keep_lease(bench: &Bench, beat: usize) {
+    bench.lab.api.patch(NAMESPACE, "leases/rollgate", &json!({"spec": {"leaseTransitions": beat}})).unwrap();
+}
+
 /// By dry runs, so that no controller's answer is in the API server's figures.
 fn profile(bench: &Bench, count: usize) {
     let (method, place, patch) = change("update", "gated-0", 2);
     let (before, mut total) = (spent(bench), Samples::default());
-    for _ in 0..count {
+    for index in 0..count {
+        if index % 50 == 0 {
+            keep_lease(bench, count + index);
+        }
         total.time(|| send(&bench.lab.api, (method.clone(), format!("{place}?dryRun=All"), patch.clone())));
         std::thread::sleep(PACE);
     }
@@ -114,9 +122,10 @@ pub fn update(bench: &Bench) {
             let request = change(arms[arm].0, &format!("{}-{index}", arms[arm].1), 2);
             assert_eq!(samples[arm].time(|| send(api, request))["spec"]["paused"] == true, arm == 0);
             std::thread::sleep(PACE);
-            api.patch(NAMESPACE, "leases/rollgate", &json!({"spec": {"leaseTransitions": index}})).unwrap();
+            keep_lease(bench, index);
         }
     }
+    assert!(!server.is_leading(1), "the worker ran, and is in every figure");
     server.restore();
     for (baseline, name) in [(1, "a webhook that allows everything"), (2, "no webhook")] {
         table::medians(&format!("A gated update, against {name}"), "ms", &samples[0], &samples[baseline]);
