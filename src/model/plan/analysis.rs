@@ -66,6 +66,9 @@ pub struct Check {
     /// Decide (the default), or Report, which shows the results and neither halts nor rolls back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
+    /// If true, the check is skipped for a workload that it cannot apply to, such as a probe of pods with no port. Missing data never skips it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ pub const COOKIE_HEADER: &str = "cookie";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Traffic {
-    /// The Service in front of the workload. Default: the Service with the workload's name, if there is one.
+    /// The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<String>,
     /// The name of the Service that Rollgate creates for the canary pods, with routes or for blue/green. Default: SERVICE-canary.
@@ -41,6 +41,9 @@ pub struct RouteRef {
     /// One route, by its name without a namespace. Default: all that point at the Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split_by: Option<SplitBy>,
