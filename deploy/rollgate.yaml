@@ -197,6 +197,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1036,6 +1041,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1048,7 +1056,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1294,6 +1302,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -2133,6 +2146,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2145,7 +2161,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -3023,6 +3039,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3826,6 +3847,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3837,7 +3861,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-
@@ -3867,6 +3891,25 @@ spec:
                 - name
                 - spec
                 type: object
+              skipped:
+                description: The plan's optional routes and checks that do not apply to this workload.
+                items:
+                  properties:
+                    cause:
+                      description: Why it does not apply.
+                      type: string
+                    kind:
+                      description: Route or Check.
+                      type: string
+                    name:
+                      description: A check's name. For a route its kind, and its name if the plan gives one.
+                      type: string
+                  required:
+                  - cause
+                  - kind
+                  - name
+                  type: object
+                type: array
               stable:
                 description: The pods of the stable template.
                 properties:
@@ -4132,6 +4175,59 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutlogs.logs.rollgate.dev
+spec:
+  group: logs.rollgate.dev
+  names:
+    kind: RolloutLog
+    plural: rolloutlogs
+    singular: rolloutlog
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pod
+      name: Pod
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The last lines that a crashed pod of a failed revision has logged. It has the
+          revision's name, and goes with it.
+        properties:
+          spec:
+            description: The log, and where it is from.
+            properties:
+              container:
+                description: The container that crashed.
+                type: string
+              pod:
+                description: The pod's name.
+                type: string
+              text:
+                description: At most the last 100 lines, and at most 16 KiB.
+                type: string
+            required:
+            - container
+            - pod
+            - text
+            type: object
+        required:
+        - spec
+        title: RolloutLog
+        type: object
+    served: true
+    storage: true
 
 
 ---
@@ -4161,6 +4257,8 @@ rules:
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [logs.rollgate.dev], resources: [rolloutlogs], verbs: [list, create]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
@@ -4209,6 +4307,20 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+---
+# Source: rollgate/templates/user-roles.yaml
+# It joins `view`, which reads pods' logs. It is no part of the viewer's or the approver's role, which do not.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-log-reader
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
+- {apiGroups: [logs.rollgate.dev], resources: [rolloutlogs], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -5279,6 +5391,9 @@ spec:
   - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
   - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  - name: choices
+    expression: >-
+      namespaceObject.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue('').split(',').map(it, it.trim()).filter(it, it != '')
   validations:
   - expression: >-
       !(variables.oldPlan.hasValue() || variables.newPlan.hasValue() || variables.was != '')
@@ -5297,6 +5412,7 @@ spec:
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
   - expression: >-
       !variables.oldPlan.hasValue() || variables.oldPlan == variables.newPlan
+      || [variables.oldPlan, variables.newPlan].all(it, it.hasValue() && (it == variables.inherited || it.value() in variables.choices))
       || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed()
     reason: Forbidden
     message: changing which plan gates a workload needs the verb bypass on rolloutrevisions.rollgate.dev
@@ -5325,6 +5441,28 @@ spec:
       || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.name).check('bypass').allowed()
     reason: Forbidden
     message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# Source: rollgate/templates/policies.yaml
+# It also covers a Namespace with no plan, since the list could otherwise be written before the label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-allowed-plans
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
+  validations:
+  - expression: >-
+      object.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue('')
+        == (oldObject == null ? '' : oldObject.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue(''))
+      || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(object.metadata.name).check('bypass').allowed()
+    reason: Forbidden
+    message: changing the annotation rollgate.dev/allowed-plans needs the verb bypass on rolloutrevisions.rollgate.dev
 ---
 # Source: rollgate/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -5393,6 +5531,22 @@ metadata:
     app.kubernetes.io/instance: rollgate
 spec:
   policyName: rollgate-namespace
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-allowed-plans
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-allowed-plans
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

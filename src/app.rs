@@ -49,6 +49,8 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     cluster.outages = Arc::new(Outages::new(settings.catch_up));
+    // Its own namespace is never gated, but the Lease and the certificate are there.
+    cluster.exclude(settings.excluded_namespaces.iter().filter(|it| **it != namespace).cloned());
     let mut stop = std::pin::pin!(stop);
     let own_username = tokio::select! {
         username = own_username(&cluster) => username?,

@@ -11,10 +11,14 @@ mod history;
 mod import;
 mod input;
 mod installation;
+mod inventory;
 mod lint;
 mod list;
+mod logs;
+mod outlook;
 mod output;
 mod protection;
+mod quota;
 mod restart;
 mod serve;
 mod status;
@@ -69,9 +73,13 @@ enum Command {
     Status(status::Arguments),
     /// Show how the held template differs from stable, or one revision from another
     Diff(diff::Arguments),
+    /// Print the logs of the canary's pods, or the last lines of one that crashed
+    Logs(logs::Arguments),
     /// Approve the gate that a revision is waiting at
+    #[command(visible_alias = "promote")]
     Approve(approve::Arguments),
     /// Return all traffic to the stable pods, and reject the revision
+    #[command(visible_alias = "abort")]
     Rollback(decide::Arguments),
     /// Stop a revision where it is
     Pause(decide::Arguments),
@@ -93,7 +101,7 @@ enum Command {
     Release(free::Arguments),
     /// Serve a page on this machine to follow and approve rollouts, with your own rights
     Dashboard(dashboard::Arguments),
-    /// Check the installation, or one workload, and name the fix for what is wrong
+    /// Check the installation and what a change of a workload would meet, and name the fix for what is wrong
     Doctor(doctor::Arguments),
     /// Check plans without a cluster, and print the timeline that each would give
     Lint(lint::Arguments),
@@ -127,6 +135,12 @@ struct Session {
     namespace: String,
 }
 
+impl Session {
+    fn within(&self, namespace: &str) -> Self {
+        Self { cluster: self.cluster.clone(), namespace: namespace.to_owned() }
+    }
+}
+
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse_from(with_joined_target(std::env::args_os().collect()));
     drop(crate::certs::provider().install_default());
@@ -146,8 +160,8 @@ pub fn main() -> ExitCode {
 fn with_joined_target(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_pair = |it: &[OsString]| {
         let [before, kind, name] = [0, 1, 2].map(|index| it[index].to_string_lossy());
-        let is_value =
-            ["lint", "import", "-n", "--namespace", "--context", "--reason", "--release"].contains(&&*before);
+        let takes_text = "lint import -n --namespace --context --reason --release --plan -l --selector -c --container";
+        let is_value = takes_text.split(' ').any(|word| word == before);
         !is_value && Handle::parse(&format!("{kind}/{name}")).is_some()
     };
     if let Some(index) = words.windows(3).position(is_pair) {
@@ -164,6 +178,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
         Command::Status(arguments) => status::run(&session.await?, arguments).await,
         Command::List(arguments) => list::run(&session.await?, arguments).await,
         Command::Diff(arguments) => diff::run(&session.await?, arguments).await,
+        Command::Logs(arguments) => logs::run(&session.await?, arguments).await,
         Command::Dashboard(arguments) => dashboard::run(session.await?, arguments, names_namespace).await,
         Command::Doctor(arguments) => doctor::run(&session.await?, arguments).await,
         Command::Lint(arguments) => lint::run(arguments),
@@ -183,7 +198,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
         Command::Crds { markdown: true, .. } => output::document(reference::markdown().trim_end()),
         Command::Crds { status_markdown: true, .. } => output::document(reference::status_markdown().trim_end()),
         Command::Crds { .. } => {
-            crds::all().iter().try_for_each(|crd| output::document(&format!("---\n{}", output::yaml(crd)?)))
+            crds::of_every_group().try_for_each(|crd| output::document(&format!("---\n{}", output::yaml(&crd)?)))
         }
         Command::Openapi => output::document(&format!("{:#}", openapi::document())),
         Command::Completion { shell } => {

@@ -2,7 +2,9 @@
 
 pub mod access;
 mod error;
+mod exclusion;
 pub mod lease;
+mod logs;
 pub mod metrics;
 pub mod outage;
 pub mod watch;
@@ -18,7 +20,7 @@ use kube::{
 use serde_json::Value;
 
 pub use self::error::{Error, Result};
-use self::{metrics::Metrics, outage::Outages};
+use self::{exclusion::Excluded, metrics::Metrics, outage::Outages};
 use crate::{
     effects::Query,
     model::{
@@ -77,6 +79,7 @@ pub struct Cluster {
     manager: &'static str,
     pub metrics: Arc<Metrics>,
     pub outages: Arc<Outages>,
+    excluded: Excluded,
     /// Kinds of route whose CRD is not installed. Their watches rest until a query finds it.
     absent: tokio::sync::watch::Sender<BTreeSet<Kind>>,
 }
@@ -92,6 +95,7 @@ impl Cluster {
             manager: marks::MANAGER,
             metrics: Arc::default(),
             outages: Arc::default(),
+            excluded: Excluded::default(),
             absent: Default::default(),
         })
     }
@@ -99,6 +103,11 @@ impl Cluster {
     /// With connections of its own, which the current runtime drives.
     pub fn apart(&self) -> Result<Self> {
         Ok(Self { client: Client::try_from(Config::clone(&self.config))?, ..self.clone() })
+    }
+
+    /// From now on, no call reads or writes in these namespaces.
+    pub(crate) fn exclude(&mut self, namespaces: impl IntoIterator<Item = String>) {
+        self.excluded = Excluded(namespaces.into_iter().collect());
     }
 
     pub fn with_manager(&self, manager: &'static str) -> Self {
@@ -115,6 +124,8 @@ impl Cluster {
     /// The list object, with its `items` and `metadata`. An empty namespace means all of them.
     pub async fn list(&self, kind: Kind, namespace: &str, params: &ListParams) -> Result<Value> {
         let collection = Request::new(collection(kind, namespace)?);
+        let fields = self.excluded.narrow(kind, namespace, params.field_selector.as_deref().unwrap_or_default());
+        let params = &params.clone().fields(&fields);
         // Nodes are large, and only their labels matter.
         let request = if kind == Kind::Node { collection.list_metadata(params) } else { collection.list(params) };
         self.send(request.map_err(kube::Error::BuildRequest)?).await
@@ -143,6 +154,9 @@ impl Cluster {
     /// A kind of route whose CRD is not installed has no objects.
     pub async fn query(&self, namespace: &str, query: &Query) -> Result<Value> {
         let namespace = query.namespace.as_deref().unwrap_or(namespace);
+        if query.kind == Kind::PodLog {
+            return self.last_lines(namespace, query).await;
+        }
         if let Some(name) = query.only_name().filter(|_| query.kind.is_read_by_name()) {
             let is_valid = is_path_segment(name) && (namespace.is_empty() || is_path_segment(namespace));
             let found = if is_valid { self.get(Place::new(query.kind, namespace, name)).await? } else { None };
@@ -245,6 +259,7 @@ impl Cluster {
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value> {
+        self.excluded.admit(request.uri().path())?;
         let method = request.method().clone();
         let result = match tokio::time::timeout(CALL_DEADLINE, self.client.request(request)).await {
             Ok(result) => result.map_err(Error::from),

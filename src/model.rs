@@ -13,7 +13,7 @@ mod values;
 pub(crate) use self::{
     marks::{bridge, exclusion},
     plan::{config_scope, share, unknown_fields},
-    revision::{approvals, lineage, reason},
+    revision::{approvals, kept_log, lineage, reason},
     validate::doubts,
     values::{newer, surface, workload_kind},
 };

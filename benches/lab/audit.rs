@@ -1,19 +1,12 @@
 //! Rollgate's requests, as the API server has logged them.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use jiff::Timestamp;
-use rollgate_lab::{AUDIT_POLICY, api::text, server::NAMESPACE};
-use serde_json::{Value, json};
+use rollgate_lab::api::text;
+use serde_json::Value;
 
 use crate::Bench;
-
-pub fn prepare(directory: &Path) -> std::io::Result<()> {
-    let rule = json!({"level": "Metadata", "users": [format!("system:serviceaccount:{NAMESPACE}:rollgate")]});
-    let policy =
-        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]});
-    fs::write(directory.join(AUDIT_POLICY), policy.to_string())
-}
 
 pub struct Call {
     pub verb: String,

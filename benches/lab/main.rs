@@ -79,7 +79,7 @@ fn main() -> Result<ExitCode> {
     for groups in chosen.chunks(if is_full { 1 } else { all.len() }) {
         let prepare = |directory: &Path| {
             if groups.iter().any(|it| ["writes", "idle"].contains(it)) {
-                audit::prepare(directory)?;
+                rollgate_lab::audit_rollgate(directory)?;
             }
             Ok(fs::write(directory.join("groups"), groups.join(" "))?)
         };

@@ -11,7 +11,7 @@ use crate::model::{
     hold::Exemption,
     json::{Json, one_line},
     kind::Kind,
-    marks::{BYPASS, PLAN},
+    marks::{self, BYPASS, PLAN},
     meta::Meta,
     selector::Selector,
 };
@@ -75,17 +75,21 @@ pub(super) fn record(case: &Case<'_>, reason: &str) -> Exemption {
 fn plan_change(case: &Case<'_>) -> Result<Option<String>, Halt> {
     let request = case.request;
     let (old, new) = (request.old.label(PLAN), request.object.label(PLAN));
-    if old == new || request.hook == Hook::Workload {
+    let is_namespace_gated = request.hook != Hook::Workload;
+    if old == new || !(is_namespace_gated || old.and(new).is_some()) {
         return Ok(label_change(old, new));
     }
     let namespace = case.answer(Question::Read { kind: Kind::Namespace, name: request.namespace.to_owned() })?;
-    let inherited = namespace.label(PLAN);
-    Ok(match (old, inherited, new) {
-        (None, Some(inherited), Some(new)) if inherited != new => {
-            Some(format!("overriding the Namespace's plan {inherited} with {new}"))
-        }
+    let (inherited, allowed) = (namespace.label(PLAN), Vec::from_iter(marks::allowed_plans(namespace)));
+    // Whoever has put a workload on a plan beyond the list has used the verb, and an editor must not undo that.
+    let is_free = |plan: Option<&str>| plan.is_some_and(|it| allowed.contains(&it) || inherited == Some(it));
+    let deed = match (old, inherited, new) {
+        _ if is_free(old.or(inherited)) && is_free(new.or(inherited)) => None,
+        (None, Some(inherited), Some(new)) => Some(format!("overriding the Namespace's plan {inherited} with {new}")),
         _ => label_change(old.or(inherited), new.or(inherited)),
-    })
+    };
+    let choice = format!(" (beyond the Namespace's allowed plans: {})", one_line(&allowed.join(", "), 200));
+    Ok(deed.map(|deed| if allowed.is_empty() { deed } else { deed + &choice }))
 }
 
 pub(super) fn label_change(old: Option<&str>, new: Option<&str>) -> Option<String> {

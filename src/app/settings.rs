@@ -21,6 +21,9 @@ pub struct Settings {
     /// Act only in these namespaces, separated by commas [default: all]
     #[arg(long, env = "ROLLGATE_WATCH_NAMESPACES", value_delimiter = ',', value_parser = namespace_name)]
     pub(super) watch_namespaces: Vec<String>,
+    /// Never read or write in these namespaces, separated by commas
+    #[arg(long = "exclude-namespace", env = "ROLLGATE_EXCLUDE_NAMESPACE", value_delimiter = ',', value_parser = namespace_name)]
+    pub(super) excluded_namespaces: Vec<String>,
     /// Hosts, *.SUFFIX and CIDRs that checks and hooks may call besides their namespace's Services, separated by commas
     #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
     pub(super) egress_allow: Vec<Allowed>,

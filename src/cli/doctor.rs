@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
+use futures::StreamExt;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::{
@@ -11,31 +12,45 @@ use super::{
     findings::{Finding, Findings, Health},
     free::server_answers,
     installation::{self, Choices},
-    output::{self, Format, Tone},
+    inventory,
+    outlook::{Examiner, Pretence},
+    output::Format,
     protection::{self, Scopes},
     target::Target,
 };
-use crate::{
-    driver::{self, Answer, Reader},
-    effects::Query,
-    engine::Observed,
-    model::{custom_router::CustomRouter, doubts, validate::read_plan_object},
-    worker::drive::{Halt, into_items},
-};
+use crate::cluster::Place;
+use crate::model::{doubts, handle::Handle, json::Json, kind::Kind, names::is_object_name, validate::read_plan_object};
+
+const AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which"))]
 pub struct Arguments {
-    /// Also check this workload's plan, Service and routes, as in deploy/web
+    /// Also show what a change of this workload would meet, as in deploy/web
+    #[arg(group = "which")]
     target: Option<Target>,
+    /// Do so for every workload of the namespace, and list those that Rollgate cannot gate
+    #[arg(long, group = "which")]
+    all: bool,
+    /// With --all: in every namespace
+    #[arg(short = 'A', long, requires = "all", conflicts_with = "target")]
+    all_namespaces: bool,
+    /// As if the workload, or with --all the Namespace, had the label rollgate.dev/plan=NAME
+    #[arg(long, value_name = "NAME", requires = "which", value_parser = plan_name)]
+    plan: Option<String>,
     /// How to print the findings
     #[arg(short, long, default_value = "text")]
     output: Format,
 }
 
-pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> Result<()> {
+fn plan_name(text: &str) -> Result<String, &'static str> {
+    is_object_name(text).then(|| text.to_owned()).ok_or("give the name of a plan that is in the cluster")
+}
+
+pub async fn run(session: &Session, Arguments { target, all, all_namespaces, plan, output }: Arguments) -> Result<()> {
     let user = session.cluster.own_username().await?;
     let mut findings = Findings::default();
-    let Choices { routers, scopes } = installation::check(session, &mut findings).await;
+    let choices = installation::check(session, &mut findings).await;
     let rights = async {
         let [approves, bypasses] = [
             session.cluster.may_i("approve", &session.namespace).await?,
@@ -47,24 +62,56 @@ pub async fn run(session: &Session, Arguments { target, output }: Arguments) -> 
     };
     findings.add("your rights", rights.await);
     if let Some(target) = &target {
-        check_workload(session, target, routers, &mut findings).await?;
+        check_workload(session, target, &choices, plan.as_deref(), &mut findings).await?;
     }
-    check_protection(session, target.as_ref(), scopes.as_ref(), &mut findings).await;
+    if all {
+        for namespace in namespaces(session, all_namespaces).await? {
+            findings.0.extend(check_namespace(&session.within(&namespace), &choices, plan.as_deref()).await);
+        }
+    } else if plan.is_none() {
+        check_protection(session, target.as_ref(), choices.scopes.as_ref(), &mut findings).await;
+    }
     if !output.print(|| json!({"items": findings.0}))? {
-        let row = |it: &Finding| {
-            let (tone, word) = match it.result {
-                Health::Ok => (Tone::Good, "ok"),
-                Health::Warning => (Tone::Waiting, "warning"),
-                Health::Failed => (Tone::Bad, "FAILED"),
-                Health::Unknown => (Tone::Waiting, "unknown"),
-            };
-            (tone, vec![word.to_owned(), it.check.to_owned(), it.message.clone()])
-        };
-        output::table(&findings.0.iter().map(row).collect::<Vec<_>>());
+        findings.print();
     }
     let failures = findings.0.iter().filter(|it| it.result == Health::Failed).count();
     ensure!(failures == 0, "{failures} of {} checks failed; each names its fix", findings.0.len());
     Ok(())
+}
+
+async fn namespaces(session: &Session, is_all: bool) -> Result<Vec<String>> {
+    let name = |namespace: &Value| Some(namespace["metadata"]["name"].text().to_owned());
+    if is_all {
+        return Ok(session.cluster.gather(Kind::Namespace, "", ListParams::default(), name).await?);
+    }
+    let found = session.cluster.get(Place::new(Kind::Namespace, "", &session.namespace)).await;
+    ensure!(!matches!(found, Ok(None)), "there is no namespace {}; check -n", session.namespace);
+    Ok(vec![session.namespace.clone()])
+}
+
+async fn check_namespace(session: &Session, choices: &Choices, plan: Option<&str>) -> Vec<Finding> {
+    let (namespace, mut own) = (&session.namespace, Findings::default());
+    if !choices.covers(namespace) {
+        own.push("scope", Health::Warning, &format!("nothing is gated here: {}", installation::OUT_OF_SCOPE));
+        return own.about(namespace, "");
+    }
+    let handle = |kind, object: &Value| Handle::new(kind, object["metadata"]["name"].text());
+    let (handles, others) = futures::join!(inventory::workloads(session, "", handle), inventory::ungated(session, ""));
+    match &handles {
+        Ok(handles) if handles.is_empty() => own.push("workloads", Health::Ok, "it has no Deployment or DaemonSet"),
+        Ok(_) => {}
+        Err(error) => own.add("workloads", Err(error.clone())),
+    }
+    let examiner = Examiner::new(session, choices, Pretence::OnNamespace(plan));
+    let examine = async |handle: Handle| examiner.examine(&handle).await.about(namespace, &handle.spelled());
+    let mut found = own.about(namespace, "");
+    found.extend(futures::stream::iter(handles.unwrap_or_default()).map(examine).buffered(AT_ONCE).concat().await);
+    for name in others {
+        let mut kind = Findings::default();
+        kind.push("not gated", Health::Warning, "Rollgate does not gate this kind, so its changes ship at once");
+        found.extend(kind.about(namespace, &name));
+    }
+    found
 }
 
 async fn check_protection(
@@ -86,8 +133,7 @@ async fn check_protection(
             Ok(spec) => {
                 let found: BTreeSet<String> =
                     users.iter().flat_map(|it| doubts::with_overrides(&spec, &it.vars)).collect();
-                let warn = |doubt| Finding { check: "protection", result: Health::Warning, message: about(doubt) };
-                findings.0.extend(found.into_iter().map(warn));
+                found.into_iter().for_each(|doubt| findings.push("protection", Health::Warning, &about(doubt)));
             }
             Err(faults) if target.is_none() => findings.add("plan", Ok(Err(about(faults.to_string())))),
             Err(_) => {}
@@ -98,66 +144,19 @@ async fn check_protection(
 async fn check_workload(
     session: &Session,
     target: &Target,
-    routers: Vec<CustomRouter>,
+    choices: &Choices,
+    plan: Option<&str>,
     findings: &mut Findings,
 ) -> Result<()> {
-    let snapshot = target.read(session).await?;
-    let remedy = "its changes do not reach Rollgate; fix the failures above, or add this namespace to the chart's watchNamespaces";
-    let answers = server_answers(session, target).await;
-    findings.add(
-        "admission",
-        answers.map(|answers| {
+    target.read(session).await?;
+    // The webhook does not see a workload before it has the label.
+    if plan.is_none() {
+        let remedy = "its changes do not reach Rollgate; fix the failures above, or add this namespace to the chart's watchNamespaces";
+        let judge = |answers| {
             if answers { Ok(format!("a dry run on {target} reached the webhook")) } else { Err(remedy.into()) }
-        }),
-    );
-    let mut seen = Observed::new(&session.namespace, target.0.clone());
-    seen.custom_routers = routers;
-    let diagnosis = match driver::examine(seen, &mut AsCaller(session)).await {
-        Err(Halt::Cluster(error)) => {
-            findings.add("plan and traffic", Err(error));
-            return Ok(());
-        }
-        result => result?,
-    };
-    findings.add("plan", Ok(diagnosis.plan));
-    diagnosis.traffic.into_iter().for_each(|traffic| findings.add("traffic", Ok(traffic)));
-    if let Some(cause) = snapshot.unrecorded() {
-        findings.add("revision", Ok(Err(cause.to_owned())));
-    } else if let Some(rejection) = snapshot.workload.hold.as_ref().and_then(|hold| hold.rejected.as_ref()) {
-        let message =
-            format!("revision {} failed, and its template is held; apply a fix, retry or undo", rejection.revision);
-        findings.add("revision", Ok(Err(message)));
-    } else if let Some(status) = snapshot.latest().filter(|it| !it.is_finished()).map(|it| &it.status) {
-        let (is_stuck, message) = (
-            status.holds("Stalled") || status.message.starts_with("Cannot "),
-            format!("{}: {}", status.phase, status.message),
-        );
-        findings.add("revision", Ok(if is_stuck { Err(message) } else { Ok(message) }));
+        };
+        findings.add("admission", server_answers(session, target).await.map(judge));
     }
+    findings.0.extend(Examiner::new(session, choices, Pretence::OnWorkload(plan)).examine(&target.0).await.0);
     Ok(())
-}
-
-/// Reads with the caller's rights, which say nothing about the server's. So a refusal ends the diagnosis.
-struct AsCaller<'a>(&'a Session);
-
-impl Reader for AsCaller<'_> {
-    type Object = Value;
-    type Error = Halt;
-
-    fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
-
-    async fn read(&mut self, seen: &Observed, queries: &[Query]) -> Result<Vec<Answer<Vec<Value>>>, Halt> {
-        let mut answers = Vec::new();
-        for query in queries {
-            // Leftover splits do not bear on a diagnosis.
-            let is_optional = query.kind.is_route() && !query.labels.match_labels.is_empty();
-            answers.push(match self.0.cluster.query(&seen.namespace, query).await {
-                Err(error) if error.code().is_some() && is_optional => Err(error.to_string()),
-                list => Ok(into_items(list?)),
-            });
-        }
-        Ok(answers)
-    }
 }

@@ -90,7 +90,7 @@ pub async fn run(session: &Session, mut arguments: Arguments, names_namespace: b
         );
     }
     let free_in_time = async |((namespace, name), route_namespaces): ((String, Handle), BTreeSet<String>)| {
-        let (session, target) = (Session { cluster: session.cluster.clone(), namespace }, Target(name));
+        let (session, target) = (session.within(&namespace), Target(name));
         let result =
             tokio::time::timeout(arguments.timeout.duration(), free(&session, &target, &route_namespaces)).await;
         let result = result.unwrap_or_else(|_| {

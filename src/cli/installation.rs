@@ -35,6 +35,24 @@ struct Installation<'a> {
 pub struct Choices {
     pub routers: Vec<CustomRouter>,
     pub scopes: Option<Scopes>,
+    /// The MutatingWebhookConfiguration.
+    configuration: Value,
+}
+
+impl Choices {
+    pub fn covers(&self, namespace: &str) -> bool {
+        covers(&self.configuration, namespace)
+    }
+}
+
+pub const OUT_OF_SCOPE: &str =
+    "it is Rollgate's own namespace, is in the chart's excludedNamespaces, or is missing from its watchNamespaces";
+
+fn covers(configuration: &Value, namespace: &str) -> bool {
+    let terms = configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"].items().iter();
+    terms
+        .filter(|term| term["key"] == "kubernetes.io/metadata.name")
+        .all(|term| term["values"].items().iter().any(|name| name == namespace) == (term["operator"] == "In"))
 }
 
 pub async fn check(session: &Session, findings: &mut Findings) -> Choices {
@@ -77,23 +95,21 @@ pub async fn check(session: &Session, findings: &mut Findings) -> Choices {
     Choices {
         routers: flag("--router=").filter_map(|text| text.parse().ok()).collect(),
         scopes: (!arguments.is_empty()).then_some(scopes),
+        configuration: found.configuration,
     }
 }
 
 /// The installation that gates the session's namespace, or else any, with whether it does.
 async fn find(session: &Session) -> Result<Option<(Installation<'_>, Judgement)>> {
     let list = session.cluster.list(Kind::WebhookConfiguration, "", &ListParams::default().labels(NAME_LABEL)).await?;
-    let covers = |configuration: &Value| {
-        let scope = &configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"][0];
-        scope["values"].items().iter().any(|name| *name == *session.namespace) == (scope["operator"] == "In")
-    };
+    let covers = |configuration: &Value| covers(configuration, &session.namespace);
     Ok(list["items"].items().iter().max_by_key(|it| covers(it)).map(|configuration| {
         let namespace = configuration["webhooks"][0]["clientConfig"]["service"]["namespace"].text().to_owned();
         let name = configuration["metadata"]["name"].text().to_owned();
         let scope = if covers(configuration) {
             Ok(format!("it gates namespace {}", session.namespace))
         } else {
-            Err(format!("it does not gate namespace {}, which is Rollgate's own namespace, or is missing from the chart's watchNamespaces", session.namespace))
+            Err(format!("it does not gate namespace {}: {OUT_OF_SCOPE}", session.namespace))
         };
         (Installation { cluster: &session.cluster, configuration: configuration.clone(), name, namespace }, scope)
     }))
@@ -180,6 +196,7 @@ impl Installation<'_> {
             ("create", Kind::ReplicaSet),
             ("create", Kind::Revision),
             ("list", Kind::Pod),
+            ("create", Kind::KeptLog),
             ("list", Kind::EndpointSlice),
             ("get", Kind::Plan),
             ("get", Kind::ClusterPlan),

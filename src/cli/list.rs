@@ -25,11 +25,23 @@ use crate::{
     workloads::workload::{Workload, images},
 };
 
+/// A workload is idle again once its revision has ended, unless that has failed.
+const PHASES: [&str; 6] = ["Idle", "Pending", "Progressing", "Promoting", "RollingBack", "Failed"];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// In every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Only those in one of these phases, separated by commas
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PHASES)]
+    phase: Vec<String>,
+    /// Only those that wait at one of these gates, separated by commas
+    #[arg(long, value_delimiter = ',', value_parser = ["confirm-rollout", "confirm-step", "confirm-promotion"])]
+    gate: Vec<String>,
+    /// Only those with these labels, as in team=shop
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
     /// How to print them
     #[arg(short, long, default_value = "text")]
     output: Format,
@@ -50,6 +62,16 @@ struct Entry {
     waiting_for: Option<Action>,
     images: String,
     message: String,
+}
+
+impl Entry {
+    fn phase(&self) -> String {
+        self.phase.map_or("Idle".into(), |phase| phase.to_string())
+    }
+}
+
+fn is_among(wanted: &[String], value: Option<String>) -> bool {
+    wanted.is_empty() || value.is_some_and(|value| wanted.iter().any(|it| it.eq_ignore_ascii_case(&value)))
 }
 
 /// The plan of each gated Namespace that the caller may read.
@@ -73,7 +95,8 @@ async fn namespace_plans(session: &Session, scope: &str) -> Result<BTreeMap<Stri
     Ok(found?.into_iter().collect())
 }
 
-pub async fn run(session: &Session, Arguments { all_namespaces, output }: Arguments) -> Result<()> {
+pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
+    let Arguments { all_namespaces, phase, gate, selector, output } = arguments;
     let (cluster, scope) = (&session.cluster, if all_namespaces { "" } else { &session.namespace });
     let mut latest = BTreeMap::<String, Revision>::new();
     let keep_latest = |object: &Value| {
@@ -92,15 +115,21 @@ pub async fn run(session: &Session, Arguments { all_namespaces, output }: Argume
             let followed = revision.and_then(|it| it.status.plan.as_ref()).map_or("", |plan| &plan.name);
             Some(entry(namespace, &workload, plan.or(workload.hold.as_ref().map(|_| followed))?, revision))
         };
-        entries.extend(cluster.gather(kind, scope, ListParams::default(), describe).await?);
+        let params = ListParams::default().labels(selector.as_deref().unwrap_or_default());
+        entries.extend(cluster.gather(kind, scope, params, describe).await?);
     }
+    entries.retain(|it| is_among(&phase, Some(it.phase())) && is_among(&gate, it.waiting_for.map(|it| it.to_string())));
     entries.sort_by(|one, other| (&one.namespace, &one.workload).cmp(&(&other.namespace, &other.workload)));
     if output.print(|| json!({"items": entries}))? {
         return Ok(());
     }
     if entries.is_empty() {
         let place = if all_namespaces { "any namespace".into() } else { format!("namespace {scope}") };
-        complain(format!("No workload is gated in {place}. Gate one with: kubectl label deploy/NAME {PLAN}=PLAN"));
+        complain(if phase.is_empty() && gate.is_empty() && selector.is_none() {
+            format!("No workload is gated in {place}. Gate one with: kubectl label deploy/NAME {PLAN}=PLAN")
+        } else {
+            format!("No gated workload in {place} matches the filters")
+        });
         return Ok(());
     }
     let heading =
@@ -132,11 +161,12 @@ fn entry(namespace: &str, workload: &Workload, plan: &str, latest: Option<&Revis
 
 fn cells(entry: Entry) -> (Tone, Vec<String>) {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let phase = entry.phase();
     let cells = vec![
         entry.namespace,
         entry.workload,
         entry.plan,
-        entry.phase.map_or("Idle".into(), |phase| phase.to_string()),
+        phase,
         or_dash(entry.revision.map(|number| number.to_string())),
         or_dash(entry.step.zip(entry.steps).map(|(step, steps)| format!("{step}/{steps}"))),
         or_dash(entry.weight.map(|weight| format!("{weight}%"))),

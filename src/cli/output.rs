@@ -52,6 +52,12 @@ pub fn say_in(tone: Tone, text: impl AsRef<str>) {
     drop(document(&tone.paint(text.as_ref())));
 }
 
+/// Prints a line of a pod's log, with its tabs. Returns whether anyone still reads.
+pub fn log_line(line: &str) -> bool {
+    let cells: Vec<String> = line.trim_end_matches(['\r', '\n']).split('\t').map(harmless).collect();
+    writeln!(std::io::stdout(), "{}", cells.join("\t")).is_ok()
+}
+
 pub fn complain(text: impl AsRef<str>) {
     drop(writeln!(std::io::stderr(), "{}", harmless(text.as_ref())));
 }

@@ -12,7 +12,7 @@ use crate::{
         handle::Handle,
         json::Json,
         kind::Kind,
-        marks::{GATED, PLAN},
+        marks::{self, GATED, PLAN},
         validate::read_plan_object,
     },
     workloads::{config, workload::Workload},
@@ -26,7 +26,7 @@ pub struct Scopes {
 
 /// The warnings for a workload's next change. A plan that the caller may not read has none.
 pub async fn of_workload(session: &Session, workload: &Workload) -> Vec<String> {
-    let Ok(Some(plan)) = plan_of(session, workload, namespace_plan(session).await.as_deref()).await else {
+    let Ok(Some(plan)) = plan_of(session, workload, &namespace(session).await).await else {
         return Vec::new();
     };
     let condition = &plan["status"]["conditions"][0];
@@ -41,14 +41,15 @@ pub fn title(plan: &Value) -> String {
     format!("{} {}", plan["kind"].text(), plan["metadata"]["name"].text())
 }
 
-async fn namespace_plan(session: &Session) -> Option<String> {
-    let namespace = session.cluster.get(Place::new(Kind::Namespace, "", &session.namespace)).await.ok()??;
-    namespace.label(PLAN).map(str::to_owned)
+/// Null if the caller may not read it.
+async fn namespace(session: &Session) -> Value {
+    session.cluster.get(Place::new(Kind::Namespace, "", &session.namespace)).await.ok().flatten().unwrap_or_default()
 }
 
-async fn plan_of(session: &Session, workload: &Workload, inherited: Option<&str>) -> Result<Option<Value>> {
+async fn plan_of(session: &Session, workload: &Workload, namespace: &Value) -> Result<Option<Value>> {
+    let inherited = namespace.label(PLAN);
     let Some(name) = workload.meta.label(PLAN).or(inherited).filter(|name| !name.is_empty()) else { return Ok(None) };
-    for kind in if inherited.is_some() { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] } {
+    for &kind in Kind::of_plan(inherited.is_some(), marks::allowed_plans(namespace).any(|it| it == name)) {
         if let Some(plan) = session.cluster.get(Place::new(kind, &session.namespace, name)).await? {
             return Ok(Some(plan));
         }
@@ -58,16 +59,15 @@ async fn plan_of(session: &Session, workload: &Workload, inherited: Option<&str>
 
 /// The plans that gate one workload, or any in the namespace, each with the workloads that it gates.
 pub async fn plans_in_use(session: &Session, only: Option<&Handle>) -> Result<Vec<(Value, Vec<Workload>)>> {
-    let (inherited, mut found) = (namespace_plan(session).await, Vec::<(Value, Vec<Workload>)>::new());
+    let (namespace, mut found) = (namespace(session).await, Vec::<(Value, Vec<Workload>)>::new());
     for kind in Handle::KINDS.into_iter().filter(|kind| only.is_none_or(|only| only.kind == *kind)) {
         let query = only.map_or(Query::all(kind), |only| Query::named(kind, &only.name));
         for object in session.cluster.query(&session.namespace, &query).await?["items"].items() {
             let workload = Workload::read(kind, object);
-            let name = workload.meta.label(PLAN).or(inherited.as_deref());
+            let name = workload.meta.label(PLAN).or(namespace.label(PLAN));
             match found.iter_mut().find(|(plan, _)| plan["metadata"]["name"].as_str() == name) {
                 Some((_, users)) => users.push(workload),
-                None => found
-                    .extend(plan_of(session, &workload, inherited.as_deref()).await?.map(|it| (it, vec![workload]))),
+                None => found.extend(plan_of(session, &workload, &namespace).await?.map(|it| (it, vec![workload]))),
             }
         }
     }

@@ -216,6 +216,7 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
         ))
     }));
     rows.extend(status.warnings.iter().map(warning));
+    rows.extend(status.skipped.iter().map(|it| row("Skipped", it.describe())));
     rows.extend(stages::of_revision(status).into_iter().map(|stage| {
         let (mark, tone) = match stage.state {
             State::Done => ("[x]", Tone::Good),

@@ -57,7 +57,7 @@ impl Cluster {
         K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
         K: Clone + Debug + DeserializeOwned + Serialize + Send + 'static,
     {
-        let config = watcher::Config::default().labels(labels).fields(fields);
+        let config = watcher::Config::default().labels(labels).fields(&self.excluded.narrow(kind, namespace, fields));
         let events = watcher(self.api::<K>(kind, namespace), config).boxed();
         futures::stream::unfold((events, self.clone()), move |(mut events, cluster)| async move {
             let mut delay = FIRST_RETRY;

@@ -3,7 +3,7 @@
 use crate::{
     model::{handle::Handle, kind::Kind, marks, names, selector::Selector},
     traffic::endpoints::SERVICE_NAME,
-    workloads::config::Source,
+    workloads::{config::Source, pod::Crash},
 };
 
 const NAME: &str = "metadata.name";
@@ -42,6 +42,13 @@ impl Query {
         let labels =
             if source.kind == Kind::Secret { Selector::label(marks::GATED, "true") } else { Selector::default() };
         Self { labels, ..Self::named(source.kind, &source.name) }
+    }
+
+    /// The last lines of a container's log. The labels are the request's parameters.
+    pub(crate) fn log_of(pod: &str, crash: &Crash) -> Self {
+        let parameters = [("container", crash.container.clone()), ("previous", crash.is_previous.to_string())];
+        let labels = Selector::of(parameters.map(|(name, value)| (name.to_owned(), value)).into());
+        Self { labels, ..Self::named(Kind::PodLog, pod) }
     }
 
     pub(crate) fn cordoned_nodes() -> Self {

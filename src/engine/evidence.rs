@@ -6,6 +6,7 @@ pub(crate) mod checks;
 pub(crate) mod freshness;
 pub(crate) mod hooks;
 pub(crate) mod late_checks;
+pub(crate) mod optional;
 mod results;
 #[cfg(test)]
 mod tests;

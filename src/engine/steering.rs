@@ -5,6 +5,7 @@ pub(crate) mod budgets;
 mod companions;
 mod foreign;
 pub(crate) mod intents;
+pub(crate) mod optional;
 mod outage;
 mod preflight;
 pub(crate) mod services;

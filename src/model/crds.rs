@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     plan::definition,
-    revision::stored::RolloutRevision,
+    revision::{kept_log::RolloutLog, stored::RolloutRevision},
     values::{
         crd::{self, SCHEMA},
         json::Json,
@@ -14,6 +14,11 @@ use super::{
 
 pub fn all() -> [Value; 3] {
     [definition::crd(), cluster_scoped(definition::crd()), crd::generate::<RolloutRevision>()]
+}
+
+/// Those of [`all`], and the one of the group `logs.rollgate.dev`.
+pub(crate) fn of_every_group() -> impl Iterator<Item = Value> {
+    all().into_iter().chain([crd::generate::<RolloutLog>()])
 }
 
 fn cluster_scoped(mut crd: Value) -> Value {
@@ -50,7 +55,7 @@ mod tests {
 
     #[test]
     fn every_field_has_a_description() {
-        for crd in all() {
+        for crd in of_every_group() {
             let schema = crd.pointer(SCHEMA).unwrap();
             assert!(schema["properties"]["spec"]["properties"].is_object());
             assert_eq!(undescribed(schema, ""), Vec::<String>::new());

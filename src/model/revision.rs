@@ -4,6 +4,7 @@ pub(crate) mod approvals;
 pub mod callback;
 pub mod decision;
 mod derived;
+pub(crate) mod kept_log;
 pub(crate) mod lineage;
 pub(crate) mod reason;
 mod signing;

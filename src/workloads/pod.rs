@@ -40,6 +40,29 @@ pub struct Pod {
     pub mounting_since: Option<Timestamp>,
     pub(crate) surface: Surface,
     pub(crate) has_readiness_gate: bool,
+    pub(crate) crash: Option<Crash>,
+}
+
+/// A container that has ended with an error.
+#[derive(Clone, Debug)]
+pub(crate) struct Crash {
+    pub container: String,
+    pub restarts: u32,
+    /// The kubelet has moved on from the run that failed.
+    pub is_previous: bool,
+}
+
+impl Crash {
+    fn read(container: &Value) -> Option<Self> {
+        let has_failed =
+            |state: &str| container[state]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+        let is_over = container["state"]["terminated"].is_object();
+        has_failed(if is_over { "state" } else { "lastState" }).then(|| Self {
+            container: container["name"].text().to_owned(),
+            restarts: container["restartCount"].count(),
+            is_previous: !is_over,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +99,7 @@ impl Pod {
         Self {
             surface: Surface::of(object),
             has_readiness_gate: !gates.is_empty(),
+            crash: containers().filter(|_| !meta.deleting).find_map(Crash::read),
             node: node_of(object).to_owned(),
             is_ready: holds("Ready"),
             readiness_since: condition("Ready")

@@ -32,6 +32,7 @@ pub struct Workload {
     pub hash: String,
     pub min_ready_seconds: u32,
     pub recreates: bool,
+    pub(crate) is_paused: bool,
     pub max_unavailable: u32,
     pub max_surge: u32,
     /// The entries of its annotation that lists the workloads of its release.
@@ -62,6 +63,7 @@ impl Workload {
             hash: template_hash(&spec["template"]),
             min_ready_seconds: spec["minReadySeconds"].count(),
             recreates: recreates(object),
+            is_paused: spec["paused"] == true,
             max_unavailable: (facts.max_unavailable)(rolling, replicas),
             max_surge: max_surge(rolling, replicas),
             released_with: object

@@ -15,6 +15,7 @@ mod config;
 mod daemon_sets;
 mod dashboard;
 mod evidence;
+mod exclusion;
 mod failures;
 mod flagger;
 mod gitops;
@@ -22,9 +23,11 @@ mod holding;
 mod hooks;
 mod interruptions;
 mod isolation;
+mod logs;
 mod manual;
 mod meshes;
 mod migration;
+mod mixed;
 mod model;
 mod obstacles;
 mod parity;
@@ -103,6 +106,7 @@ const MODULES: &[&[Test]] = &[
     parity::TESTS,
     rollout::TESTS,
     tutorial::TESTS,
+    mixed::TESTS,
     holding::TESTS,
     api::TESTS,
     commands::TESTS,
@@ -137,11 +141,13 @@ const MODULES: &[&[Test]] = &[
     chart::TESTS,
     availability::TESTS,
     isolation::TESTS,
+    exclusion::TESTS,
     upgrade::TESTS,
     queue::TESTS,
     certificates::TESTS,
     pod_hook::TESTS,
     real_node::TESTS,
+    logs::TESTS,
 ];
 
 /// Both gates, and these steps on the route.
@@ -271,9 +277,12 @@ fn main() -> Result<ExitCode> {
         let groups: Vec<&Needs> = groups.iter().filter(|needs| is_chosen(**needs)).collect();
         match sandbox::real_node_obstacle().filter(|_| nodes == Nodes::Real) {
             _ if groups.is_empty() => Ok(true),
-            None => {
-                sandbox::enter(nodes, |directory| Ok(std::fs::write(directory.join("groups"), format!("{groups:?}"))?))
-            }
+            None => sandbox::enter(nodes, |directory| {
+                if groups.contains(&&Needs::Cluster) {
+                    rollgate_lab::audit_rollgate(directory)?;
+                }
+                Ok(std::fs::write(directory.join("groups"), format!("{groups:?}"))?)
+            }),
             Some(obstacle) => {
                 println!("\nskipped the tests on a real node: {obstacle}");
                 Ok(may_skip())

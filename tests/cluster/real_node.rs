@@ -22,7 +22,7 @@ crate::tests!(RealNode:
     the_emergency_page_works,
 );
 
-fn install(lab: &Lab, tag: &str) {
+pub fn install(lab: &Lab, tag: &str) {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace",
         "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     lab.kubectl("admin", "apply -f -").input(&namespace).ok();

@@ -167,6 +167,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1006,6 +1011,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1018,7 +1026,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1263,6 +1271,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -2102,6 +2115,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2114,7 +2130,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -2991,6 +3007,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3794,6 +3815,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3805,7 +3829,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-
@@ -3835,6 +3859,25 @@ spec:
                 - name
                 - spec
                 type: object
+              skipped:
+                description: The plan's optional routes and checks that do not apply to this workload.
+                items:
+                  properties:
+                    cause:
+                      description: Why it does not apply.
+                      type: string
+                    kind:
+                      description: Route or Check.
+                      type: string
+                    name:
+                      description: A check's name. For a route its kind, and its name if the plan gives one.
+                      type: string
+                  required:
+                  - cause
+                  - kind
+                  - name
+                  type: object
+                type: array
               stable:
                 description: The pods of the stable template.
                 properties:
@@ -4100,3 +4143,55 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutlogs.logs.rollgate.dev
+spec:
+  group: logs.rollgate.dev
+  names:
+    kind: RolloutLog
+    plural: rolloutlogs
+    singular: rolloutlog
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pod
+      name: Pod
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The last lines that a crashed pod of a failed revision has logged. It has the
+          revision's name, and goes with it.
+        properties:
+          spec:
+            description: The log, and where it is from.
+            properties:
+              container:
+                description: The container that crashed.
+                type: string
+              pod:
+                description: The pod's name.
+                type: string
+              text:
+                description: At most the last 100 lines, and at most 16 KiB.
+                type: string
+            required:
+            - container
+            - pod
+            - text
+            type: object
+        required:
+        - spec
+        title: RolloutLog
+        type: object
+    served: true
+    storage: true

@@ -19,6 +19,9 @@ spec:
   - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
   - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
+  - name: choices
+    expression: >-
+      namespaceObject.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue('').split(',').map(it, it.trim()).filter(it, it != '')
   validations:
   - expression: >-
       !(variables.oldPlan.hasValue() || variables.newPlan.hasValue() || variables.was != '')
@@ -37,6 +40,7 @@ spec:
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
   - expression: >-
       !variables.oldPlan.hasValue() || variables.oldPlan == variables.newPlan
+      || [variables.oldPlan, variables.newPlan].all(it, it.hasValue() && (it == variables.inherited || it.value() in variables.choices))
       || {{ include "rollgate.cel.mayBypass" "request.namespace" }}
     reason: Forbidden
     message: changing which plan gates a workload needs the verb bypass on rolloutrevisions.rollgate.dev
@@ -60,6 +64,23 @@ spec:
       || {{ include "rollgate.cel.mayBypass" "request.name" }}
     reason: Forbidden
     message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# It also covers a Namespace with no plan, since the list could otherwise be written before the label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-allowed-plans") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
+  validations:
+  - expression: >-
+      object.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue('')
+        == (oldObject == null ? '' : oldObject.metadata.?annotations[?'rollgate.dev/allowed-plans'].orValue(''))
+      || {{ include "rollgate.cel.mayBypass" "object.metadata.name" }}
+    reason: Forbidden
+    message: changing the annotation rollgate.dev/allowed-plans needs the verb bypass on rolloutrevisions.rollgate.dev
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -92,7 +113,7 @@ spec:
       it in oldObject.spec.decisions || it.by == request.userInfo.username)
     reason: Forbidden
     message: a decision carries the name of the person who makes it
-{{- range list "-hold" "-namespace" "-revision" }}
+{{- range list "-hold" "-namespace" "-allowed-plans" "-revision" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

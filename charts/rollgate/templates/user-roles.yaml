@@ -7,6 +7,15 @@ rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
+# It joins `view`, which reads pods' logs. It is no part of the viewer's or the approver's role, which do not.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "rollgate.clusterMetadata" (list . "-log-reader") }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
+- {apiGroups: [logs.rollgate.dev], resources: [rolloutlogs], verbs: [get, list]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-approver") }}

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    hooks,
+    hooks, optional,
     results::{TRIAL, current, is_fatal, of_step, scope, take_in},
     work::{self, fill},
 };
@@ -15,15 +15,18 @@ use crate::model::{Cause, HookType, Span, marks::CHECK, template::look_back};
 
 const TRIAL_RETRY: Span = Span::seconds(5);
 
+/// The check with its templates filled in, or why it could never run.
+pub(crate) fn prepare(run: &mut Run<'_, '_>, check: &Check) -> Flow<Result<Check, String>> {
+    let prepared = optional::obstacle(run, check)?.map_or_else(|| fill(run, check), Err);
+    Ok(prepared.map_err(|fault| format!("Cannot run check {}: {fault}", check.name)))
+}
+
 /// Waits until every provider has answered once, so that a wrong address or query moves no traffic.
 pub(crate) fn try_providers(run: &mut Run<'_, '_>) -> Flow {
     let checks: Vec<Check> = run.plan.checks().iter().filter(|check| check.decides()).cloned().collect();
     let mut obstacle = None;
     for check in &checks {
-        let filled = match fill(run, check) {
-            Ok(filled) => filled,
-            Err(fault) => return run.wait_for(0, format!("Cannot run check {}: {fault}", check.name)),
-        };
+        let filled = prepare(run, check)?.or_else(|obstacle| run.wait_for(0, obstacle))?;
         // The canary cannot answer before it exists.
         if filled.probe.is_some() || check.url().is_some_and(|url| url.contains("canary.service")) {
             continue;

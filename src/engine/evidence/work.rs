@@ -32,9 +32,13 @@ pub(super) fn of(
     }
 }
 
+fn service<'r>(run: &'r Run<'_, '_>) -> &'r str {
+    let found = run.status.traffic.as_ref().and_then(|traffic| traffic.service.as_deref());
+    found.or(run.plan.service()).unwrap_or(&run.seen.handle.name)
+}
+
 fn facts(run: &Run<'_, '_>) -> Values {
-    let seen = run.seen;
-    let service = run.plan.service().unwrap_or(&seen.handle.name);
+    let (seen, service) = (run.seen, service(run));
     let canary_service = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
     let canary_service = canary_service.unwrap_or_else(|| names::canary_service(service));
     let has_baseline = run.wants_baseline();
@@ -85,12 +89,11 @@ fn probing(run: &Run<'_, '_>, check: &Check, mut probe: Probe) -> Probing {
     let host = run.status.traffic.as_ref().and_then(|traffic| traffic.host.clone());
     probe.headers.extend(host.filter(|_| probe.gateway.is_some() && !has_host).map(|host| ("host".to_owned(), host)));
     let (pod_hash, generation) = compared(run);
-    let found = run.status.traffic.as_ref().and_then(|traffic| traffic.service.as_deref());
     Probing {
         probe,
         interval: run.plan.interval(check),
         hash_label: run.seen.handle.hash_label(),
-        service: found.or(run.plan.service()).unwrap_or(&run.seen.handle.name).to_owned(),
+        service: service(run).to_owned(),
         pod_hash: judged_hash(run),
         pods: run.judged().map_or((0, 0), |set| (set.meta.generation, set.available)),
         baseline: check.compare.as_ref().map(|compare| Baseline {

@@ -1,6 +1,6 @@
 //! Clean-up once the outcome is decided. The final phase is written last.
 
-use super::warnings;
+use super::{last_words, warnings};
 use crate::engine::evidence::hooks;
 use crate::engine::gates::Clearance;
 use crate::engine::pass::{Flow, Stop};
@@ -27,11 +27,18 @@ fn in_order(run: &mut Run<'_, '_>, outcome: &Outcome, proof: Option<Clearance>) 
     if proof.is_none() {
         weights::switch_back(run, run.held().map_or(0, |(workload, _)| workload.availability_floor()).max(1))?;
     }
+    // With capacity Replace the retreat removes pods. Otherwise it takes requests off them, which must come first.
+    if run.plan.replaces() {
+        last_words::keep(run, outcome)?;
+    }
     match (run.held(), proof) {
         (Some((workload, hold)), Some(proof)) => pods.accept(run, workload, hold, proof)?,
         (Some((workload, hold)), None) => pods.retreat(run, workload, hold, outcome)?,
         // Nothing holds the stable pods in place any more.
         (None, _) => intents::ensure_unpinned(seen)?,
+    }
+    if !run.plan.replaces() {
+        last_words::keep(run, outcome)?;
     }
     if proof.is_none() && run.canary().is_some_and(|set| set.is_unadopted_canary() && set.size > 0) {
         warnings::of_budgets(run)?;

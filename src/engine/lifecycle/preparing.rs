@@ -4,7 +4,7 @@ use crate::engine::evidence::{checks, late_checks};
 use crate::engine::pass::{Flow, Stop};
 use crate::engine::record::Run;
 use crate::engine::steering::{targets, users_service};
-use crate::engine::{pods, pods::Settling};
+use crate::engine::{evidence, pods, pods::Settling, steering};
 use crate::model::{Hold, Note, marks::BYPASS};
 use crate::workloads::Workload;
 
@@ -22,9 +22,20 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
     let pods = pods::of(&workload.handle);
     pods.shed(run, workload)?;
     let settling = pods.settle(run.pass, workload, hold)?;
+    survey(run, workload, hold, settling, checks::try_providers)
+}
+
+/// Fits the plan to the workload, and finds its Service and routes. It writes nothing, so a diagnosis runs it too.
+pub(crate) fn survey(
+    run: &mut Run<'_, '_>,
+    workload: &Workload,
+    hold: &Hold,
+    settling: Settling,
+    try_checks: impl Fn(&mut Run<'_, '_>) -> Flow,
+) -> Flow {
     if !run.is_paused() {
         users_service::require_reachable(run, hold)?;
-        pods.fit_plan(run, workload);
+        fit(run, workload)?;
     }
     if run.status.traffic.is_none() && !run.plan.steps.is_empty() {
         if run.is_paused() {
@@ -34,7 +45,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
         if settling == Settling::Rolling {
             return run.rest("Waiting for the previous rolling update to finish".into());
         }
-        checks::try_providers(run)?;
+        try_checks(run)?;
         let stable = stable.filter(|_| settling == Settling::Done);
         if stable.is_some() || keeps_canary(run, workload)? {
             let found = targets::discover(run, workload, stable)?;
@@ -42,9 +53,21 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
         }
     }
     if late_checks::are_wanted(run) {
-        checks::try_providers(run)?;
+        try_checks(run)?;
     }
     Ok(())
+}
+
+fn fit(run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
+    let is_open = run.status.traffic.is_none();
+    if is_open && !run.plan.checks().is_empty() {
+        users_service::adopt(run)?;
+    }
+    if is_open && !run.plan.steps.is_empty() {
+        steering::optional::skip_absent(run)?;
+    }
+    pods::of(&workload.handle).fit_plan(run, workload);
+    if is_open { evidence::optional::skip_inapplicable(run) } else { Ok(()) }
 }
 
 /// With no single stable version, no Service can be kept from the canary. It still gets no more than the plan says.

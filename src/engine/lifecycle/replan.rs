@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::{edits, warnings};
 use crate::engine::pass::Flow;
-use crate::engine::pods;
 use crate::engine::record::{Run, alerts};
+use crate::engine::{evidence, pods, steering};
 use crate::model::revision::{Novelties, Shortcut};
-use crate::model::{Cause, Hold, Note, Phase, hash::value_hash, status::PlanCopy};
+use crate::model::{Cause, Hold, Note, Phase, RevisionStatus, hash::value_hash, status::PlanCopy};
 use crate::workloads::Workload;
 
 /// Returns the step that an edit has moved the revision to.
-pub(super) fn refresh(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<u32>> {
+pub(crate) fn refresh(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<u32>> {
     if run.status.plan.is_some() && (run.is_paused() || run.status.phase == Phase::Promoting) {
         return Ok(None);
     }
@@ -20,6 +20,11 @@ pub(super) fn refresh(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option
     let loss = found.as_ref().err().cloned().filter(|_| is_gated);
     // An edit is fitted to the weight that the routes have, so it waits while those cannot be read.
     let place = found.ok().zip(run.seen.weight().ok()).and_then(|(copy, weight)| follow(run, workload, copy, weight));
+    let hash = |status: &RevisionStatus| status.plan.as_ref().map(|plan| plan.hash.clone());
+    if run.status.traffic.is_some() && hash(&run.status) != hash(&run.revision.status) {
+        let flow = evidence::optional::skip_inapplicable(run);
+        run.pass.attempt(flow)?;
+    }
     warnings::of_plan(run, workload, loss)?;
     Ok(place)
 }
@@ -55,10 +60,15 @@ fn follow(run: &mut Run<'_, '_>, workload: &Workload, mut copy: PlanCopy, weight
     {
         return None;
     }
-    let reason = if stored.is_some() { Note::PlanChanged } else { Note::Planned };
+    let is_edit = stored.is_some();
+    let reason = if is_edit { Note::PlanChanged } else { Note::Planned };
+    match run.status.traffic.as_ref().map(|traffic| traffic.service.is_some()) {
+        Some(has_service) => steering::optional::leave_out(&mut copy.spec, &run.status.skipped, has_service),
+        None => run.status.edit().skipped.clear(),
+    }
     let was_at_gate = run.status.gate.is_some();
     let keeps_steps = run.status.traffic.is_some() && edits::keep_routing(run, &mut copy.spec);
-    let place = stored.is_some().then(|| edits::carry_over(run, &mut copy.spec, workload.replicas, weight)).flatten();
+    let place = is_edit.then(|| edits::carry_over(run, &mut copy.spec, workload.replicas, weight)).flatten();
     if workload.recreates && run.status.traffic.is_none() {
         copy.spec.drop_steps();
     }

@@ -5,6 +5,7 @@ use crate::engine::evidence::checks;
 use crate::engine::gates::confirm;
 use crate::engine::pass::{Flow, Stop};
 use crate::engine::record::{Run, summary};
+use crate::engine::steering::optional;
 use crate::engine::{pods, pods::labels};
 use crate::model::{Action, Hold, Note, Span};
 use crate::workloads::Workload;
@@ -17,6 +18,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, s
     checks::measure(run, step)?;
     pods.shed(run, workload)?;
     let settling = pods.settle(run.pass, workload, hold)?;
+    optional::join(run)?;
     warnings::of_budgets(run)?;
     labels::put_on(run)?;
     pods.keep_step(run, workload, hold, settling)?;

@@ -20,7 +20,8 @@ use crate::traffic::classes::{ClassSource, Classes};
 use crate::traffic::endpoints::{EndpointSlice, SERVICE_NAME};
 use crate::traffic::{grant::Grant, route::Route, service::Service};
 use crate::workloads::config::{Config, Source};
-use crate::workloads::{Pod, ReplicaSet, Workload, budget::Budget, pod::Trouble, version::Version};
+use crate::workloads::pod::{Crash, Trouble};
+use crate::workloads::{Pod, ReplicaSet, Workload, budget::Budget, version::Version};
 
 impl Known<'_> {
     pub fn revisions(&self) -> Flow<impl Iterator<Item = &Revision> + Clone> {
@@ -58,6 +59,16 @@ impl Known<'_> {
     pub fn pods(&self, selector: &Selector) -> Flow<Vec<&Pod>> {
         self.need([Query::labelled(Kind::Pod, selector.clone())])?;
         Ok(self.pods.values().filter(|pod| selector.matches(&pod.meta.labels)).collect())
+    }
+
+    /// The last lines of a container's log, unless there are none.
+    pub fn log(&self, pod: &str, crash: &Crash) -> Flow<Option<&str>> {
+        self.need([Query::log_of(pod, crash)])?;
+        Ok(self.logs.get(pod).map(String::as_str).filter(|text| !text.is_empty()))
+    }
+
+    pub fn has_kept_log(&self, revision: &str) -> Flow<bool> {
+        self.need([Query::named(Kind::KeptLog, revision)]).map(|()| self.kept_logs.contains(revision))
     }
 
     pub fn nodes(&self) -> Flow<&BTreeMap<String, Labels>> {

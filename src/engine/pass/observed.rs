@@ -30,6 +30,8 @@ pub enum Turn {
 pub(crate) struct Gating {
     pub plan: Option<String>,
     pub change: Option<Exemption>,
+    /// The cluster plans among which an editor may choose.
+    pub allowed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,6 +80,9 @@ pub struct Observed {
     pub(super) routes: BTreeMap<(Kind, String), Route>,
     pub(super) classes: Classes,
     pub(super) pods: BTreeMap<String, Pod>,
+    /// By the name of the pod.
+    pub(super) logs: BTreeMap<String, String>,
+    pub(super) kept_logs: BTreeSet<String>,
     pub(super) slices: BTreeMap<String, EndpointSlice>,
     /// Each plan's spec, and the faults of the fields beside it.
     pub(super) plans: BTreeMap<Kind, (Value, Vec<String>)>,
@@ -160,8 +165,11 @@ impl Observed {
             }
             Kind::Namespace => {
                 let plan = object.label(marks::PLAN).map(str::to_owned);
-                self.gating = Gating { plan, change: object.mark(marks::PLAN_CHANGE) };
+                let allowed = marks::allowed_plans(object).map(str::to_owned).collect();
+                self.gating = Gating { plan, change: object.mark(marks::PLAN_CHANGE), allowed };
             }
+            Kind::PodLog => drop(self.logs.insert(name, object["text"].text().to_owned())),
+            Kind::KeptLog => drop(self.kept_logs.insert(name)),
             Kind::Event => self.pods.values_mut().for_each(|pod| pod.note_mount_failure(object)),
             _ => {}
         }
@@ -185,7 +193,8 @@ impl Observed {
     /// For a diagnosis: as if a change had just been applied.
     pub(crate) fn pretend_held(&mut self) {
         if let Some(workload) = &mut self.workload {
-            workload.hold.get_or_insert(Hold { stable: workload.hash.clone(), ..Hold::default() });
+            let hold = Hold { stable: workload.hash.clone(), owner_paused: workload.is_paused, ..Hold::default() };
+            workload.hold.get_or_insert(hold);
         }
     }
 

@@ -10,12 +10,11 @@ impl Pass<'_> {
     pub fn find_plan(&mut self) -> Flow<Result<PlanCopy, String>> {
         let seen = self.seen;
         let (name, is_namespace_gated) = (seen.plan_name()?.unwrap_or_default(), seen.gating()?.plan.is_some());
-        // In a gated Namespace, a tenant's plan must not shadow the cluster's.
-        let kinds = if is_namespace_gated { [Kind::ClusterPlan, Kind::Plan] } else { [Kind::Plan, Kind::ClusterPlan] };
+        let is_allowed = seen.gating()?.allowed.iter().any(|allowed| allowed == name);
         let has_followed_the_clusters = |revision: &Revision| {
             revision.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name() && plan.name == name)
         };
-        for kind in kinds.into_iter().filter(|_| !name.is_empty()) {
+        for &kind in Kind::of_plan(is_namespace_gated, is_allowed).iter().filter(|_| !name.is_empty()) {
             if kind == Kind::Plan && is_namespace_gated && seen.revisions()?.any(has_followed_the_clusters) {
                 return Ok(Err(format!(
                     "ClusterRolloutPlan {name} is gone, and a RolloutPlan cannot replace it in a gated Namespace; create it again"
@@ -36,9 +35,8 @@ impl Pass<'_> {
             };
             return Ok(found.map_err(|faults| format!("{} {name} is invalid: {faults}", kind.name())));
         }
-        Ok(Err(format!(
-            "there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label"
-        )))
+        let kinds = if is_allowed { "ClusterRolloutPlan" } else { "RolloutPlan or ClusterRolloutPlan" };
+        Ok(Err(format!("there is no {kinds} named {name:?}; create it, or correct the label")))
     }
 }
 

@@ -25,6 +25,8 @@ impl Observed {
             kind if kind.is_route() => self.active_revision().is_some(),
             // A role that was written to free workloads may not cover them.
             Kind::PodDisruptionBudget => !self.is_offline && self.active_revision().is_some(),
+            // The timeline has it, and the pod will be gone.
+            Kind::PodLog | Kind::KeptLog => false,
             _ => true,
         };
         let read = self.refused_reads.iter().find(matters).map(|(_, cause)| cause);

@@ -29,6 +29,11 @@ pub(crate) trait Pods: Layout {
     /// Changes the revision's plan where the workload has no room for the canary that it asks for.
     fn fit_plan(&self, _: &mut Run<'_, '_>, _: &Workload) {}
 
+    /// What a later step would wait for, where that can be told before the first.
+    fn foresee(&self, _: &Run<'_, '_>, _: &Workload) -> Flow<Option<String>> {
+        Ok(None)
+    }
+
     /// How large a step's canary is, where that follows from the plan alone.
     fn planned_size(&self, _: &Run<'_, '_>, _: &Workload, _step: u32) -> Option<u32> {
         None

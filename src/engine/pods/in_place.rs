@@ -81,6 +81,10 @@ impl Pods for InPlace {
         "no node runs the DaemonSet"
     }
 
+    fn foresee(&self, run: &Run<'_, '_>, workload: &Workload) -> Flow<Option<String>> {
+        choice::foresee(run, workload)
+    }
+
     fn kept_size(&self, run: &Run<'_, '_>) -> Option<u32> {
         Some(run.status.nodes.as_ref().map_or(0, |chosen| count(&chosen.names)))
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::model::status::{ChosenNodes, Clock, Delay, PlanCopy, ReachedGate, Together, TrafficTargets};
+use crate::model::status::{ChosenNodes, Clock, Delay, PlanCopy, ReachedGate, Skipped, Together, TrafficTargets};
 use crate::model::{RevisionStatus, alert::Unsent, analysis::CheckStatus, hook::HookStatus};
 
 pub(crate) struct Draft(pub(super) RevisionStatus);
@@ -18,6 +18,7 @@ pub(crate) struct Parts<'s> {
     pub together: &'s mut Option<Together>,
     pub plan: &'s mut Option<PlanCopy>,
     pub traffic: &'s mut Option<TrafficTargets>,
+    pub skipped: &'s mut Vec<Skipped>,
     pub nodes: &'s mut Option<ChosenNodes>,
     pub checks: &'s mut Vec<CheckStatus>,
     pub hooks: &'s mut Vec<HookStatus>,
@@ -39,9 +40,9 @@ impl Draft {
     #[rustfmt::skip]
     pub fn edit(&mut self) -> Parts<'_> {
         let RevisionStatus {
-            message, warnings, delay, together, plan, traffic, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock, ..
+            message, warnings, delay, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock, ..
         } = &mut self.0;
-        Parts { message, warnings, delay, together, plan, traffic, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock }
+        Parts { message, warnings, delay, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock }
     }
 
     pub fn rewrite(&mut self, _: &Pen) -> &mut RevisionStatus {

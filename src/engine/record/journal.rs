@@ -68,18 +68,13 @@ pub(crate) fn keep<'a>(
     write::send(Write::of(Kind::Revision, &revision.meta, Change::Status(status)))
 }
 
-/// Returns the message with which `attempt` ends, as an error if it has to wait. Nothing is written or stored.
+/// Lets `attempt` work on a draft that is then thrown away. No write comes out of it.
 pub(crate) fn without_storing<'a, T>(
     pass: &mut Pass<'a>,
     revision: &'a Revision,
     attempt: impl FnOnce(&mut Run<'_, 'a>) -> Flow<T>,
-) -> Flow<Result<String, String>> {
-    let mut run = Run::new(pass, revision);
-    match attempt(&mut run) {
-        Ok(_) => Ok(Ok(run.status.0.message)),
-        Err(stop @ (Stop::Ask(_) | Stop::Unreadable(_))) => Err(stop),
-        Err(_) => Ok(Err(run.status.0.message)),
-    }
+) -> Flow<T> {
+    attempt(&mut Run::new(pass, revision)).map_err(|stop| if let Stop::Write(_) = stop { Stop::Wait } else { stop })
 }
 
 /// What later writes rely on. A change of it is a transition, whether or not it was noted.

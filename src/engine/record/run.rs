@@ -2,6 +2,7 @@
 
 use super::draft::Draft;
 use crate::engine::pass::{Event, Flow, Known, Pass, Stop};
+use crate::model::status::Skipped;
 use crate::model::{Cause, Hold, Kind, Note, Phase, Plan, Reason, Revision, RevisionStatus, names, revision::Shortcut};
 use crate::workloads::{ReplicaSet, Workload};
 
@@ -48,6 +49,25 @@ impl<'p, 'a> Run<'p, 'a> {
             Note::NoCanary,
             format!("There can be no canary, because {cause}, so any checks come after the promotion"),
         );
+    }
+
+    /// Records a part of the plan that does not apply. Taking it out of the plan is the caller's job.
+    pub fn skip(&mut self, kind: &str, name: String, cause: String) {
+        let skipped = Skipped { kind: kind.into(), name, cause };
+        if !self.revision.status.skipped.contains(&skipped) {
+            self.note(Note::Skipped, skipped.describe());
+        }
+        self.status.0.skipped.push(skipped);
+    }
+
+    /// Whether the plan has asked for routes, and the workload has none of them.
+    pub fn lacks_routes(&self) -> bool {
+        self.plan.routes().is_empty() && self.status.skipped.iter().any(|it| it.kind == Skipped::ROUTE)
+    }
+
+    /// What this pass has added to the timeline.
+    pub fn notes(&self) -> &[Event] {
+        &self.news
     }
 
     /// Stops the pass, and has the state machine end the revision.

@@ -93,6 +93,22 @@ fn find<'a>(run: &mut Run<'_, 'a>, wanted: &RouteRef, split: &Split) -> Flow<Res
     })
 }
 
+/// Whether such a route points at the Service, or that cannot be ruled out.
+pub(super) fn may_exist(run: &mut Run<'_, '_>, wanted: &RouteRef, service: &str) -> Flow<bool> {
+    let router = run.seen.custom_routers.iter().find(|router| router.kind == wanted.kind);
+    let Some(kind) = router.map(CustomRouter::as_kind).or(Kind::of_route(&wanted.kind)) else { return Ok(true) };
+    let traffic = TrafficTargets {
+        service: Some(service.to_owned()),
+        canary_service: Some(names::canary_service(service)),
+        by_subset: run.plan.splits_by_subset(),
+        ..TrafficTargets::default()
+    };
+    let split = splits::at(run, &traffic, 0, 0).unwrap_or_default();
+    let (abroad, unread) = foreign::routes(run.pass, kind, service)?;
+    let found = pointing([run.pass.routes(kind, None)?, abroad].concat(), router, &split);
+    Ok(unread.is_some() || found.iter().any(|(target, _)| is_named(wanted, &target.name)))
+}
+
 fn is_named(wanted: &RouteRef, route: &str) -> bool {
     wanted.name.as_ref().is_none_or(|name| name == names::unqualified(route).1)
 }

@@ -1,6 +1,6 @@
 //! Finds the Service and the routes that will carry the canary's traffic.
 
-use super::{preflight, services, splits, users_service};
+use super::{optional, preflight, services, splits, users_service};
 use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::status::{RouteTarget, TrafficTargets};
@@ -29,7 +29,7 @@ pub(crate) fn discover(
     let found = match users_service::check_usable(run, &name, &new, stable)? {
         Ok(_) if separates => steered(run, &name)?,
         Ok(_) => Ok(TrafficTargets { service: Some(name.clone()), ..TrafficTargets::default() }),
-        Err(_) if separates && !several.is_empty() => Err(format!(
+        Err(_) if separates && several.len() > 1 => Err(format!(
             "the Services {} all select these pods; set traffic.service in the plan to the one that gets the requests",
             one_line(&several.join(", "), 300)
         )),
@@ -55,12 +55,18 @@ pub(crate) fn discover(
     }
     let routes: Vec<String> = targets.routes.iter().map(RouteTarget::title).collect();
     let how = match (separates, steers) {
+        (true, _) if routes.is_empty() && !(1..=run.plan.last_step()).all(|step| optional::can_switch(run, step)) => {
+            format!("Service {name} will keep to stable at weight 0, and then traffic will split by pod count")
+        }
         (true, _) if routes.is_empty() => format!("Service {name} will switch to the canary at weight 100"),
         (true, _) => format!("{} will split the traffic of Service {name}", routes.join(", ")),
         (false, _) if services.get(&name).is_some_and(|it| it.bridge.is_some()) => {
             "No route gives the canary requests".to_owned()
         }
-        (false, false) => "Traffic will split by pod count".to_owned(),
+        (false, false) => match &targets.service {
+            Some(name) => format!("Traffic will split by pod count, behind Service {name}"),
+            None => "Traffic will split by pod count".to_owned(),
+        },
         (false, true) => "Traffic will split by pod count, because no single stable version is running".to_owned(),
     };
     let bridged = seen.bridged_services().filter_map(|it| Some((&it.meta.name, it.bridge.as_ref()?.describe())));
@@ -88,7 +94,10 @@ fn has_readiness_gate(run: &mut Run<'_, '_>, service: &Service) -> Flow<bool> {
 /// What the plan asks for that this kind of workload cannot do.
 fn unfit(run: &Run<'_, '_>) -> Option<String> {
     let needs = [
-        (run.plan.switches(), "a blue/green switch; add traffic.routes, or give the steps no weight"),
+        (
+            run.plan.switches() && !run.lacks_routes(),
+            "a blue/green switch; add traffic.routes, or give the steps no weight",
+        ),
         (run.plan.steps.iter().any(|step| step.baseline), "a baseline; remove it from the steps"),
     ];
     let (_, need) = needs.into_iter().find(|(is_needed, _)| *is_needed && !run.seen.layout.has_room())?;

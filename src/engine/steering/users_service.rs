@@ -10,7 +10,7 @@ use crate::workloads::{ReplicaSet, workload::pod_labels};
 /// A Service can come after its workload in one apply.
 const REST_OF_APPLY: Span = Span::seconds(5);
 
-/// The plan's Service, or the workload's namesake, or the only one that selects its pods. Also returns several that do.
+/// The plan's Service, or the workload's namesake, or the only one that selects its pods. In the last case, also returns all that do.
 pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
     let named = run.plan.service().unwrap_or(&run.seen.handle.name).to_owned();
     let services = run.pass.services()?;
@@ -19,8 +19,17 @@ pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
     }
     let labels = pod_labels(&run.revision.spec.template);
     let selecting = services.values().filter(|it| it.canary_of.is_none() && !it.is_left_open && it.selects(&labels));
-    let mut found: Vec<String> = selecting.map(|service| service.meta.name.clone()).collect();
-    Ok(if found.len() == 1 { (found.remove(0), found) } else { (named, found) })
+    let found: Vec<String> = selecting.map(|service| service.meta.name.clone()).collect();
+    Ok((if let [only] = &found[..] { only.clone() } else { named }, found))
+}
+
+/// Writes a Service that was found by its selector into the revision's plan, so that checks and hooks name it too.
+pub(crate) fn adopt(run: &mut Run<'_, '_>) -> Flow {
+    let (name, selecting) = name(run)?;
+    if selecting.len() == 1 {
+        run.amend_plan(|plan| plan.traffic.get_or_insert_default().service = Some(name));
+    }
+    Ok(())
 }
 
 /// Why a Service besides the plan's cannot keep to the stable pods.

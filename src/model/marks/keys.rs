@@ -6,6 +6,8 @@ use crate::model::values::json::Json;
 
 /// The user's label, on a workload or a Namespace, that names a plan.
 pub const PLAN: &str = "rollgate.dev/plan";
+/// The annotation on a Namespace that lists the cluster plans among which an editor may choose.
+pub(crate) const ALLOWED_PLANS: &str = "rollgate.dev/allowed-plans";
 /// The user's annotation that names a release, such as a commit.
 pub const RELEASE: &str = "rollgate.dev/release";
 /// The user's annotation that lists the workloads of this one's release.
@@ -107,6 +109,10 @@ pub fn is_mark(key: &str) -> bool {
         || key.starts_with(OWNERS)
         || key.starts_with(SPLIT)
         || key.starts_with(EXCLUDE)
+}
+
+pub(crate) fn allowed_plans(namespace: &Value) -> impl Iterator<Item = &str> {
+    namespace.annotation(ALLOWED_PLANS).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
 pub fn owners_of(field: &str) -> String {

@@ -31,6 +31,18 @@ impl Plan {
         }
     }
 
+    /// For a workload that has none of the routes. A step of weight 0 keeps its pods, and says so if a Service could reach them.
+    pub(crate) fn drop_routes(&mut self, has_service: bool) {
+        let unweighted = (1..=self.last_step()).take_while(|step| self.weight_at(*step) == 0).count();
+        for step in self.steps.iter_mut().take(unweighted).filter(|step| step.sets_state()) {
+            (step.replicas, step.weight) = (step.amount(), has_service.then_some(0));
+        }
+        self.steps.iter_mut().for_each(|step| (step.matches, step.mirror) = (Vec::new(), Vec::new()));
+        if let Some(traffic) = &mut self.traffic {
+            (traffic.routes, traffic.sticky, traffic.hand_back) = (Vec::new(), None, None);
+        }
+    }
+
     /// Keeps the approvals and the confirming hooks that `old` has before the first step and before the promotion.
     pub(crate) fn keep_gates_of(&mut self, old: &Self) {
         let Gates { confirm_rollout, confirm_promotion } = old.gates.clone().unwrap_or_default();
@@ -138,6 +150,25 @@ mod tests {
             Some(Gate { groups: vec!["everyone".into()], allow_self_approval: Some(true), ..Gate::default() });
         require(&mut edited, &strict);
         assert_eq!(edited, Some(strict));
+    }
+
+    #[test]
+    fn a_step_of_weight_0_stays_one_without_routes() {
+        let matched = json!({"match": [{"method": "GET"}]});
+        for (steps, has_service, outline) in [
+            (
+                json!([matched, {"gate": {}}, {"weight": 50}]),
+                true,
+                "0% (replicas 1) > 0% > confirm-step > 50% > promote",
+            ),
+            (json!([{"mirror": [{"percent": 30}]}]), true, "0% (replicas 30%) > promote"),
+            (json!([{"replicas": 2, "weight": 0}]), false, "by pod count (replicas 2) > promote"),
+            (json!([{"weight": 10, "mirror": [{}]}]), true, "10% > promote"),
+        ] {
+            let mut plan = read_plan(&json!({"traffic": {"routes": [{"kind": "HTTPRoute"}]}, "steps": steps})).unwrap();
+            plan.drop_routes(has_service);
+            assert_eq!(plan.outline(), outline);
+        }
     }
 
     #[test]

@@ -20,6 +20,11 @@ impl Exporter {
         matches!(self, Self::Traefik | Self::IngressNginx)
     }
 
+    /// Whether it can see the requests of a route of this kind.
+    pub(crate) fn sees(self, route: &str) -> bool {
+        self != Self::IngressNginx || route == "Ingress"
+    }
+
     /// Why it cannot count a baseline's requests, if it cannot.
     pub(crate) fn obstacle_to_baseline(self) -> Option<&'static str> {
         (self == Self::IngressNginx).then_some("ingress-nginx cannot send traffic to a baseline")

@@ -148,6 +148,12 @@ pub struct Mirror {
     pub matches: Vec<Match>,
 }
 
+impl RouteRef {
+    pub(crate) fn title(&self) -> String {
+        self.name.as_ref().map_or_else(|| self.kind.clone(), |name| format!("{} {name}", self.kind))
+    }
+}
+
 impl Match {
     pub fn of_cookie(name: String, value: String) -> Self {
         Self { cookie: Some(CookieMatch { name, value }), ..Self::default() }

@@ -12,7 +12,7 @@ use super::{
     source::{Prometheus, Selectors},
 };
 use crate::model::values::{
-    json::{Json, one_line},
+    json::{Json, one_line, to_text},
     span::Span,
 };
 
@@ -159,6 +159,11 @@ pub fn fill(check: &Check, values: &Values) -> Result<Check, String> {
     }
     check.job.iter_mut().try_for_each(|job| put("job.cronJob", &mut job.cron_job, Place::Foreign))?;
     Ok(check)
+}
+
+/// Whether any template in the check has this name.
+pub(crate) fn names(check: &Check, fact: &str) -> bool {
+    to_text(check).split("{{").skip(1).any(|rest| rest.split_once("}}").is_some_and(|(name, _)| name.trim() == fact))
 }
 
 /// The canary, and what it is compared with.

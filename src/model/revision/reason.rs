@@ -68,6 +68,10 @@ reasons! {
         Started: NORMAL,
         /// Rollgate has found the Service and the routes, and says how it will split the requests.
         TrafficFound: NORMAL,
+        /// An optional route or check of the plan does not apply to this workload.
+        Skipped: NORMAL,
+        /// With no route, the Service was kept from the canary at weight 0, and now selects its pods too.
+        Joining: NORMAL,
         /// No canary can run beside the stable pods, so the checks will run after the new pods have replaced them.
         NoCanary: NORMAL,
         /// The canary has no room beside all stable pods, so the revision goes on as with `capacity: Replace`.
@@ -100,6 +104,10 @@ reasons! {
         Promoted: NORMAL,
         /// A router has not confirmed a change, and a rollback or a bypass goes on without that. Check the router.
         RouterSilent: WARNING,
+        /// A new pod has crashed, and `rollgate logs` shows the last lines of its log.
+        LogKept: NORMAL,
+        /// A new pod has crashed, and the last lines of its log could not be kept.
+        LogLost: NORMAL,
         /// The canary gets no new requests, and Rollgate waits for `traffic.drain` so that the last ones can finish.
         Draining: NORMAL,
         /// An alert could not be delivered. The rollout is not affected.

@@ -58,6 +58,9 @@ pub struct RevisionStatus {
     /// The Service and routes that were found when the canary began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<TrafficTargets>,
+    /// The plan's optional routes and checks that do not apply to this workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
     /// A DaemonSet's canary nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<ChosenNodes>,
@@ -178,6 +181,25 @@ pub struct TrafficTargets {
     /// Other Services that select the canary pods, and send them traffic whatever the weight. At most 10 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_services: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    /// Route or Check.
+    pub kind: String,
+    /// A check's name. For a route its kind, and its name if the plan gives one.
+    pub name: String,
+    /// Why it does not apply.
+    pub cause: String,
+}
+
+impl Skipped {
+    pub(crate) const ROUTE: &str = "Route";
+    pub(crate) const CHECK: &str = "Check";
+
+    pub(crate) fn describe(&self) -> String {
+        format!("The optional {} {} is skipped, because {}", self.kind.to_lowercase(), self.name, self.cause)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -39,6 +39,9 @@ pub enum Kind {
     WebhookConfiguration,
     PodDisruptionBudget,
     ReferenceGrant,
+    /// The subresource of a pod.
+    PodLog,
+    KeptLog,
 }
 
 impl Kind {
@@ -62,7 +65,17 @@ impl Kind {
         Self::ROUTES.into_iter().find(|kind| kind.name() == name)
     }
 
-    /// Each distinct kind is kept for the life of the process, so only the installer's declarations may come here.
+    /// Where to look for a plan, in order. A tenant's plan must not shadow the cluster's in a gated Namespace, nor pass
+    /// for one that the Namespace lets editors choose.
+    pub(crate) fn of_plan(is_namespace_gated: bool, is_among_allowed: bool) -> &'static [Self] {
+        match (is_among_allowed, is_namespace_gated) {
+            (true, _) => &[Self::ClusterPlan],
+            (false, true) => &[Self::ClusterPlan, Self::Plan],
+            (false, false) => &[Self::Plan, Self::ClusterPlan],
+        }
+    }
+
+    /// Each distinct kind is kept for the life of the process, so only the installer's declarations and constants may come here.
     pub fn custom(api_version: &str, name: &str, plural: &str) -> Self {
         static KNOWN: Mutex<Vec<&'static Facts>> = Mutex::new(Vec::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -129,6 +142,8 @@ impl Kind {
             Self::Job => ("batch/v1", "Job", "jobs"),
             Self::PodDisruptionBudget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
             Self::ReferenceGrant => ("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "referencegrants"),
+            Self::PodLog => ("v1", "PodLog", "pods/log"),
+            Self::KeptLog => ("logs.rollgate.dev/v1", "RolloutLog", "rolloutlogs"),
             Self::Lease => ("coordination.k8s.io/v1", "Lease", "leases"),
             Self::WebhookConfiguration => {
                 ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")

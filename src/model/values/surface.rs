@@ -42,6 +42,10 @@ impl Surface {
         self.ports.iter().find(|port| *target == port.number || (!port.name.is_empty() && *target == port.name))
     }
 
+    pub fn has_ports(&self) -> bool {
+        !self.ports.is_empty()
+    }
+
     pub fn declares(&self, target: &Value) -> bool {
         self.find(target).is_some()
     }

@@ -38,6 +38,15 @@ pub fn token(sandbox: &Sandbox, user: &str) -> String {
     line.and_then(|line| line.split(',').next()).unwrap_or_default().to_owned()
 }
 
+/// Has the API server of the lab that starts in `directory` log every call that Rollgate makes.
+pub fn audit_rollgate(directory: &std::path::Path) -> std::io::Result<()> {
+    let user = "system:serviceaccount:rollgate-system:rollgate";
+    let rules = [json!({"level": "Metadata", "users": [user]})];
+    let policy =
+        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
+    std::fs::write(directory.join(AUDIT_POLICY), policy.to_string())
+}
+
 pub fn write_kubeconfig(sandbox: &Sandbox, user: &str, token: &str) -> Result<()> {
     let authority = STANDARD.encode(std::fs::read(sandbox.directory.join("apiserver.crt"))?);
     let config = json!({

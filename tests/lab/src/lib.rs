@@ -33,7 +33,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-pub use control_plane::{API_SERVER, AUDIT_POLICY, token};
+pub use control_plane::{API_SERVER, AUDIT_POLICY, audit_rollgate, token};
 pub use gateway::ENTRY_POINT;
 
 use crate::{

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::pass::{Flow, Stop};
 use crate::engine::record::Run;
+use crate::model::selector::Labels;
 use crate::model::{Amount, Note, Selector, one_line, status::ChosenNodes, step::NodeRule, text_hash, to_text};
 use crate::workloads::fleet::{count, slack};
 use crate::workloads::{Fleet, Pod, Workload, placement};
@@ -30,22 +31,12 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
         return take_all(run, basis);
     }
     let nodes = rule.as_ref().map(|_| seen.nodes()).transpose()?;
-    let NodeRule { selector, spread_over } = rule.unwrap_or_default();
-    let (selector, none) = (Selector::of(selector), BTreeMap::new());
+    let (rule, none) = (rule.unwrap_or_default(), Labels::new());
     let labels = |pod: &Pod| nodes.and_then(|nodes| nodes.get(&pod.node)).unwrap_or(&none);
-    let eligible: Vec<&Pod> =
-        fleet.pods.iter().copied().filter(|pod| !fleet.is_on_dead_node(pod) && selector.matches(labels(pod))).collect();
-    let pool = if selector.match_labels.is_empty() { workload.replicas } else { count(&eligible) };
-    if eligible.is_empty() && amount.of(workload.replicas) > 0 {
-        let remedy = if selector.match_labels.is_empty() {
-            "no node has a pod to replace".into()
-        } else {
-            format!("no node with a pod matches {selector}; correct nodes.selector")
-        };
-        return run.wait_for(0, format!("Cannot choose nodes: {}", one_line(&remedy, 300)));
-    }
-    if let Some(key) = spread_over.as_ref().filter(|key| eligible.iter().all(|pod| !labels(pod).contains_key(*key))) {
-        return run.wait_for(0, format!("Cannot choose nodes: none has the label {key}; correct nodes.spreadOver"));
+    let eligible = eligible(&fleet, &rule, nodes);
+    let pool = if rule.selector.is_empty() { workload.replicas } else { count(&eligible) };
+    if let Some(obstacle) = obstacle(&rule, nodes, &eligible).filter(|_| amount.of(workload.replicas) > 0) {
+        return run.wait_for(0, obstacle);
     }
     let mut names: BTreeSet<String> = if between > 0 {
         stored.names.iter().cloned().collect()
@@ -60,7 +51,7 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
     // Broken pods use up maxUnavailable, so they must go first, unless the threshold excuses them all.
     let broken = count(fleet.pods.iter().filter(|pod| !pod.is_ready && !fleet.is_on_dead_node(pod)));
     let starts_broken = broken > slack(run.plan.threshold(), workload.replicas);
-    let domain = |pod: &Pod| spread_over.as_ref().and_then(|key| labels(pod).get(key));
+    let domain = |pod: &Pod| rule.spread_over.as_ref().and_then(|key| labels(pod).get(key));
     names.extend(placement::spread(workload, &taken, free, starts_broken, domain).take(wanted as usize));
     let names: Vec<String> = names.into_iter().collect();
     let is_new = names != stored.names;
@@ -79,6 +70,40 @@ pub(super) fn choose(run: &mut Run<'_, '_>, workload: &Workload, step: u32) -> F
     if is_new { Err(Stop::Wait) } else { Ok(()) }
 }
 
+type Nodes<'a> = Option<&'a BTreeMap<String, Labels>>;
+
+fn eligible<'a>(fleet: &Fleet<'a>, rule: &NodeRule, nodes: Nodes<'_>) -> Vec<&'a Pod> {
+    let (selector, none) = (Selector::of(rule.selector.clone()), Labels::new());
+    let is_chosen = |pod: &Pod| selector.matches(nodes.and_then(|nodes| nodes.get(&pod.node)).unwrap_or(&none));
+    fleet.pods.iter().copied().filter(|pod| !fleet.is_on_dead_node(pod) && is_chosen(pod)).collect()
+}
+
+fn obstacle(rule: &NodeRule, nodes: Nodes<'_>, eligible: &[&Pod]) -> Option<String> {
+    let has_label = |key: &str| eligible.iter().any(|pod| nodes.and_then(|it| it.get(&pod.node)?.get(key)).is_some());
+    let cause = match &rule.spread_over {
+        _ if eligible.is_empty() && rule.selector.is_empty() => "no node has a pod to replace".to_owned(),
+        _ if eligible.is_empty() => {
+            format!("no node with a pod matches {}; correct nodes.selector", Selector::of(rule.selector.clone()))
+        }
+        Some(key) if !has_label(key) => format!("none has the label {key}; correct nodes.spreadOver"),
+        _ => return None,
+    };
+    Some(format!("Cannot choose nodes: {}", one_line(&cause, 400)))
+}
+
+/// What would stop any step's choice, as the nodes are now.
+pub(super) fn foresee(run: &Run<'_, '_>, workload: &Workload) -> Flow<Option<String>> {
+    let fleet = Fleet::new(workload, run.seen.pods(&workload.selector)?.into_iter(), run.pass.now);
+    let sized = run.plan.steps.iter().filter(|step| step.amount().is_some_and(|it| it.of(workload.replicas) > 0));
+    for rule in sized.filter_map(|step| step.nodes.as_ref()).filter(|_| !fleet.pods.is_empty()) {
+        let nodes = Some(run.seen.nodes()?);
+        if let Some(obstacle) = obstacle(rule, nodes, &eligible(&fleet, rule, nodes)) {
+            return Ok(Some(obstacle));
+        }
+    }
+    Ok(None)
+}
+
 /// Only pods show which nodes a DaemonSet runs on. If stable cannot make any, there is nothing to protect either.
 fn take_all(run: &mut Run<'_, '_>, basis: String) -> Flow {
     run.await_stable_pod()?;
@@ -88,9 +113,9 @@ fn take_all(run: &mut Run<'_, '_>, basis: String) -> Flow {
     Err(Stop::Wait)
 }
 
-/// Each canary pod takes the place of a stable one, and behind a route stable must still carry its share.
+/// Each canary pod takes the place of a stable one, and behind a pinned Service stable must still carry its share.
 fn limit(run: &Run<'_, '_>, workload: &Workload, step: u32) -> u32 {
-    if !run.is_routed() {
+    if !run.is_separated() {
         return MOST_NODES;
     }
     let share = Amount::Percent(run.plan.weight_at(step)).of(workload.replicas);

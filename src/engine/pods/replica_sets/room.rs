@@ -33,7 +33,8 @@ pub(super) fn make(run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
 
 fn replace_stable(run: &mut Run<'_, '_>, cause: &str) {
     let plan = &run.plan;
-    if plan.replaces() || plan.switches() || plan.sticky().is_some() || plan.steps.iter().any(|step| step.baseline) {
+    let switches = plan.switches() && !run.lacks_routes();
+    if plan.replaces() || switches || plan.sticky().is_some() || plan.steps.iter().any(|step| step.baseline) {
         return;
     }
     run.amend_plan(|plan| plan.capacity = Some(Capacity::Replace));
