@@ -197,6 +197,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1036,6 +1041,13 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1048,7 +1060,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1294,6 +1306,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -2133,6 +2150,13 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2145,7 +2169,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -3023,6 +3047,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3826,6 +3855,13 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
+                                settle:
+                                  description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3837,7 +3873,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-
@@ -4745,6 +4781,36 @@ webhooks:
     expression: |-
       !(request.namespace in []) && (object.metadata.?annotations[?'rollgate.dev/config'].hasValue()
         || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# OpenTelemetry's operator finds no Deployment above a canary. This entry takes the pods that it has named, or will name.
+- name: pod-telemetry.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/pod
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'ReplicaSet')
+      && (object.metadata.?annotations.orValue({}).exists(key, key.startsWith('instrumentation.opentelemetry.io/inject-'))
+        || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(it, it.?env.orValue([]).exists(env,
+          env.name == 'OTEL_RESOURCE_ATTRIBUTES' && env.?value.orValue('').contains('k8s.replicaset.name=')
+          && !env.value.contains('k8s.deployment.name='))))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'

@@ -9,6 +9,7 @@ mod gateway_api;
 pub(crate) mod grant;
 mod ingress;
 pub mod neighbours;
+mod parents;
 mod paths;
 pub(crate) mod policies;
 mod reach;

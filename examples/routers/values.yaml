@@ -1,4 +1,4 @@
-# Chart values that declare two more kinds of route. Plans then name them: traffic: {routes: [{kind: TrafficSplit}]}
+# Chart values that declare one more kind of route. Plans then name it: traffic: {routes: [{kind: TrafficSplit}]}
 routers:
 - apiVersion: split.smi-spec.io/v1alpha4
   kind: TrafficSplit
@@ -7,18 +7,3 @@ routers:
     backends: [backends]
     service: service
     weight: weight
-# App Mesh routes to VirtualNodes. Name one as your Service, and keep a second, SERVICE-canary, that finds that Service.
-- apiVersion: appmesh.k8s.aws/v1beta2
-  kind: VirtualRouter
-  resource: virtualrouters
-  layout:
-    backends:
-    - routes[].httpRoute.action.weightedTargets
-    - routes[].http2Route.action.weightedTargets
-    - routes[].grpcRoute.action.weightedTargets
-    - routes[].tcpRoute.action.weightedTargets
-    service: virtualNodeRef.name
-    namespace: virtualNodeRef.namespace
-    weight: weight
-    maxWeight: 100
-    observedGeneration: status.observedGeneration

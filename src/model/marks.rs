@@ -1,6 +1,7 @@
 //! The labels and annotations that Rollgate puts on other objects, and what they carry.
 
 pub(crate) mod bridge;
+pub(crate) mod claims;
 pub(crate) mod exclusion;
 pub mod hold;
 mod intents;

@@ -199,6 +199,10 @@ mod tests {
             (json!({"steps": [{}]}), "spec.steps[0]: it is empty"),
             (json!({"gates": {"confirmRollout": {"approvals": 0}}}), "spec.gates.confirmRollout.approvals: use 1"),
             (json!({"traffic": {"routes": [{"kind": "a/b"}]}}), "spec.traffic.routes[0].kind: give a kind"),
+            (
+                json!({"traffic": {"routes": [{"kind": "HTTPRoute", "settle": "6m"}]}}),
+                "spec.traffic.routes[0].settle: this wait counts",
+            ),
             (json!({"traffic": {"service": "../x"}}), "spec.traffic.service: give a Service's name"),
         ];
         for (spec, start) in cases {

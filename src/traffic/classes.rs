@@ -1,10 +1,11 @@
 //! What serves a route, and the features that it shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::{
+    gateway_api::RESPONSE_HEADERS,
     ingress::{CANARY_ANNOTATIONS, CLASS_ANNOTATION},
     route::Route,
 };
@@ -14,6 +15,8 @@ use crate::model::{
 };
 
 const NGINX_CONTROLLER: &str = "k8s.io/ingress-nginx";
+/// NGINX Gateway Fabric lists response headers, but answers 500 where a backend has a filter of its own.
+const FABRIC_CONTROLLERS: &str = "gateway.nginx.org/";
 const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,7 @@ pub struct Classes {
     /// Each Gateway's class, by its namespace and name.
     gateways: BTreeMap<(String, String), String>,
     features: BTreeMap<String, Vec<String>>,
+    without_backend_filters: BTreeSet<String>,
     /// Whether each IngressClass is ingress-nginx's. The default one is also there under the empty name.
     ingress: BTreeMap<String, bool>,
 }
@@ -58,6 +62,9 @@ impl Classes {
                 self.gateways.insert((namespace, name), spec["gatewayClassName"].text().to_owned());
             }
             Kind::GatewayClass => {
+                if spec["controllerName"].text().starts_with(FABRIC_CONTROLLERS) {
+                    self.without_backend_filters.insert(name.clone());
+                }
                 // Before Gateway API 1.2 they were plain strings.
                 let listed = object["status"]["supportedFeatures"].items().iter();
                 self.features
@@ -90,9 +97,18 @@ impl Classes {
                 "one of its parentRefs is not a Gateway, so no GatewayClass shows that it supports {feature}{what}; {remedy}"
             ));
         }
+        let gateways = route.gateways();
+        let classes = || gateways.iter().filter_map(|gateway| self.class_of(gateway));
+        if let Some(class) =
+            classes().find(|it| feature == RESPONSE_HEADERS && self.without_backend_filters.contains(*it))
+        {
+            return Some(format!(
+                "GatewayClass {class} takes no filter on a backend, which the sticky cookie needs; remove traffic.sticky, or {remedy}"
+            ));
+        }
         let lacks =
             |class: &&str| self.features.get(*class).is_none_or(|features| features.iter().all(|it| it != feature));
-        let class = route.gateways().iter().filter_map(|gateway| self.class_of(gateway)).find(lacks)?;
+        let class = classes().find(lacks)?;
         Some(format!(
             "GatewayClass {class} does not list {feature}{what} in its supportedFeatures; change the plan, or {remedy}"
         ))

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::{
     conditions::{Overlap, PATH_CLASH, REWRITE_CLASH, overlap},
+    parents::Reports,
     paths,
     router::{Fit, Router, Weighting, added, is_local, refuse},
 };
 use crate::model::{
-    json::{Json, one_line},
+    json::Json,
     routing::{Match, Mirror, ValueMatch},
     split::{Share, Split},
 };
@@ -17,12 +18,16 @@ const MOST_RULES: usize = 16;
 const MOST_BACKENDS: usize = 16;
 const MOST_MATCHES_IN_A_RULE: usize = 64;
 const MOST_MATCHES: usize = 128;
+/// What sticky sessions need.
+pub(super) const RESPONSE_HEADERS: &str = "HTTPRouteResponseHeaderModification";
 
 pub struct GatewayApi<'a> {
     pub namespace: &'a str,
     pub is_grpc: bool,
     /// The namespace whose Services count, if that is not the route's.
     pub services_in: Option<&'a str>,
+    /// If its gateway takes less than the API does.
+    pub max_weight: Option<u32>,
 }
 
 impl Router for GatewayApi<'_> {
@@ -39,7 +44,8 @@ impl Router for GatewayApi<'_> {
     }
 
     fn weighting(&self) -> Weighting<'_> {
-        Weighting { field: "weight", default: 1, highest: 1_000_000, ignores_lone_weight: false }
+        let highest = self.max_weight.unwrap_or(1_000_000).into();
+        Weighting { field: "weight", default: 1, highest, ignores_lone_weight: false }
     }
 
     fn service_of<'a>(&self, backend: &'a Value) -> Option<&'a str> {
@@ -51,7 +57,7 @@ impl Router for GatewayApi<'_> {
     }
 
     fn for_split<'s>(&'s self, split: &'s Split) -> Option<Box<dyn Router + 's>> {
-        Some(Box::new(GatewayApi { services_in: split.namespace.as_deref(), ..*self }))
+        Some(Box::new(GatewayApi { services_in: split.namespace.as_deref(), max_weight: split.max_weight, ..*self }))
     }
 
     fn aim(&self, backend: &mut Value, share: Share<'_>, _: &Split) {
@@ -113,25 +119,13 @@ impl Router for GatewayApi<'_> {
             ("HTTPRouteRequestPercentageMirror", split.mirror.iter().any(|mirror| mirror.share() < 100)),
             ("HTTPRouteQueryParamMatching", conditions(split).any(|it| !it.query_params.is_empty())),
             ("HTTPRouteMethodMatching", conditions(split).any(|it| it.method.is_some())),
-            ("HTTPRouteResponseHeaderModification", split.stickiness().is_some()),
+            (RESPONSE_HEADERS, split.stickiness().is_some()),
         ];
         needed.into_iter().filter(|(_, is_needed)| *is_needed).map(|(feature, _)| feature).collect()
     }
 
     fn progress(&self, route: &Value, generation: u32) -> Option<Result<(), String>> {
-        let conditions = paths::values(route, "status.parents[].conditions[]");
-        let verdicts: Vec<&Value> = conditions.filter(|it| it["type"] == "Accepted").collect();
-        // A parent that refuses the route carries none of its traffic, so it is not waited for.
-        let serving: Vec<&&Value> = verdicts.iter().filter(|verdict| verdict["status"] == "True").collect();
-        Some(match verdicts.first() {
-            None => Err("no gateway has reported on it; check its parentRefs".to_owned()),
-            Some(verdict) if serving.is_empty() => Err(one_line(
-                &format!("its gateway does not accept it: {} {}", verdict["reason"].text(), verdict["message"].text()),
-                300,
-            )),
-            Some(_) if serving.iter().all(|verdict| verdict["observedGeneration"].count() >= generation) => Ok(()),
-            Some(_) => Err("its gateway has not seen the new weights".to_owned()),
-        })
+        Reports::read(route, generation).progress()
     }
 }
 

@@ -36,6 +36,20 @@ pub fn locations(spec: &Value, service: Option<&str>) -> Vec<(Value, Value)> {
     spec["rules"].items().iter().flat_map(of_rule).collect()
 }
 
+/// The ports of the Service that its rules use, each by its name or its number.
+pub(super) fn ports<'a>(spec: &'a Value, service: &str) -> Vec<&'a Value> {
+    let backends = paths::values(spec, "rules[].http.paths[].backend.service");
+    backends.filter(|backend| backend["name"] == service).map(|backend| &backend["port"]).collect()
+}
+
+/// Why no canary Ingress can stand beside it.
+pub(super) fn lack_of_rule(spec: &Value, service: &str) -> Option<String> {
+    let remedy = "add a rule for the Service, or name the routes to use in traffic.routes";
+    (spec["defaultBackend"]["service"]["name"] == service && locations(spec, Some(service)).is_empty()).then(|| {
+        format!("only defaultBackend names the Service, and a canary of that would take other applications' requests; {remedy}")
+    })
+}
+
 impl Router for Ingress {
     fn backend_lists(&self) -> Vec<&str> {
         Vec::new()
@@ -75,7 +89,7 @@ impl Router for Ingress {
 
     /// There is none at weight 0, since clients with an affinity cookie would stay with it.
     fn companions(&self, route: &Value, split: &Split) -> Vec<Value> {
-        if !split.is_active() || !self.points_at(&route["spec"], &split.service) {
+        if !split.is_active() || locations(&route["spec"], Some(&split.service)).is_empty() {
             return Vec::new();
         }
         let mut annotations: Map<String, Value> =
@@ -104,15 +118,9 @@ impl Ingress {
             lists.for_each(|paths| paths.retain(|path| is_ours(&path["backend"])));
             rules.retain(|rule| !rule["http"]["paths"].items().is_empty());
         }
-        if spec["rules"].items().is_empty() {
-            spec.discard(&["rules"]);
-        }
-        if !is_ours(&spec["defaultBackend"]) {
-            spec.discard(&["defaultBackend"]);
-        }
-        for place in
-            ["rules[].http.paths[].backend", "defaultBackend"].map(|path| paths::pointers(&spec, path)).concat()
-        {
+        // ingress-nginx would attach it to every backend without a host, whoever owns that.
+        spec.discard(&["defaultBackend"]);
+        for place in paths::pointers(&spec, "rules[].http.paths[].backend") {
             spec.pointer_mut(&place).into_iter().for_each(|backend| self.aim(backend, split.canary(), split));
         }
         spec
@@ -136,9 +144,14 @@ fn match_settings(matches: &[Match]) -> Fit<Vec<(&'static str, String)>> {
         Vec::from_iter(switch.and_then(|it| it.cookie.clone()).map(|cookie| ("canary-by-cookie", cookie.name)));
     let headers = headers.concat();
     settings.extend(headers.first().map(|first| ("canary-by-header", first.name.clone())));
+    if let Some((_, name)) = settings.iter().find(|(_, name)| !name.chars().all(is_plain)) {
+        return Err(format!("ingress-nginx cannot match on {name}; use a name of letters, digits and -._~"));
+    }
     match &headers[..] {
         [] => {}
-        [only] if !only.is_expression() => settings.push(("canary-by-header-value", only.value.clone())),
+        [only] if !only.is_expression() && only.value.chars().all(|c| c == ' ' || is_plain(c)) => {
+            settings.push(("canary-by-header-value", only.value.clone()))
+        }
         _ => {
             let pattern = |it: &ValueMatch| {
                 if it.is_expression() {
@@ -147,12 +160,34 @@ fn match_settings(matches: &[Match]) -> Fit<Vec<(&'static str, String)>> {
                     format!("^{}$", regex_syntax::escape(&it.value))
                 }
             };
-            // Its validation refuses a plain semicolon.
-            settings.push((
-                "canary-by-header-pattern",
-                headers.iter().map(pattern).collect::<Vec<_>>().join("|").replace(';', r"\x3b"),
-            ));
+            let all = headers.iter().map(pattern).collect::<Vec<_>>().join("|");
+            settings.push(("canary-by-header-pattern", escaped(&all)?));
         }
     }
     Ok(settings)
+}
+
+/// ingress-nginx drops a name or a value with any other character, and only logs that.
+fn is_plain(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-._~/:".contains(character)
+}
+
+/// The same expression, with a code for each character that ingress-nginx does not take in one.
+fn escaped(pattern: &str) -> Fit<String> {
+    let (mut escaped, mut is_quoted) = (String::new(), false);
+    for character in pattern.chars() {
+        if is_plain(character) || r"^$[](){}*+?|&=\".contains(character) {
+            escaped.push(character);
+        } else {
+            escaped.extend([if is_quoted { "" } else { r"\" }, &format!("x{:02x}", u32::from(character))]);
+        }
+        is_quoted = character == '\\' && !is_quoted;
+    }
+    // A code stands for the character itself, so it cannot replace one that is syntax.
+    if escaped != pattern && regex_syntax::ast::parse::Parser::new().parse(&escaped).is_err() {
+        return Err(
+            "ingress-nginx takes no range such as {1,3} and no named group in an expression; write it without".into()
+        );
+    }
+    Ok(escaped)
 }

@@ -36,8 +36,8 @@ impl<'a> Rewriter<'a> {
     pub fn of(route: &Value, namespace: &'a str, splits: &[Split]) -> Option<Self> {
         let layout = splits.iter().find_map(|split| split.layout.clone()).filter(|layout| layout.fault().is_none());
         Some(Self(match route["kind"].text() {
-            "HTTPRoute" => Box::new(GatewayApi { namespace, is_grpc: false, services_in: None }),
-            "GRPCRoute" => Box::new(GatewayApi { namespace, is_grpc: true, services_in: None }),
+            "HTTPRoute" => Box::new(GatewayApi { namespace, is_grpc: false, services_in: None, max_weight: None }),
+            "GRPCRoute" => Box::new(GatewayApi { namespace, is_grpc: true, services_in: None, max_weight: None }),
             "Ingress" => Box::new(Ingress { has_affinity: ingress::setting(route, "affinity") == Some("cookie") }),
             "TraefikService" => Box::new(TraefikService { namespace }),
             "VirtualService" => Box::new(VirtualService { namespace }),

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    ingress, paths,
+    ingress,
+    parents::Reports,
+    paths,
     rewrite::{Original, Rewriter},
     virtual_service,
 };
@@ -20,6 +22,8 @@ use crate::model::{
 
 /// How long a router that reports nothing is given. Traefik alone may hold a change back for two seconds.
 const SETTLING: Span = Span::seconds(3);
+/// The AWS Load Balancer Controller stops updating a whole Gateway over a higher one.
+const HIGHEST_WEIGHT_ON_AWS: u32 = 999;
 
 /// Traefik's provider for ingress-nginx's Ingresses also sends requests to pods that are shutting down.
 pub(crate) fn uses_terminating_pods(kind: Kind) -> bool {
@@ -130,6 +134,9 @@ impl Route {
 
     /// What the route's own shape does not allow, beside the splits of other workloads.
     pub fn obstacle(&self, split: &Split) -> Option<String> {
+        if let Some(lack) = ingress::lack_of_rule(&self.object["spec"], &split.service) {
+            return Some(lack);
+        }
         let mut splits: Vec<Split> = self.splits.iter().filter(|it| it.own_key() != split.own_key()).cloned().collect();
         if splits.len() >= MOST_SPLITS {
             return Some(format!("{MOST_SPLITS} workloads split it already; wait for one of them"));
@@ -166,6 +173,41 @@ impl Route {
             Some(progress) => progress.err().map(Lag::Because),
             None => Some(Lag::Until(SETTLING.after(self.changed_at))),
         }
+    }
+
+    /// When its splits last changed.
+    pub(crate) fn changed_at(&self) -> Timestamp {
+        self.changed_at
+    }
+
+    fn reports(&self) -> Reports<'_> {
+        Reports::read(&self.object, self.generation)
+    }
+
+    /// Why its router, which has accepted it, cannot serve one of its rules.
+    pub(crate) fn unserved_rule(&self) -> Option<String> {
+        self.reports().unserved_rule()
+    }
+
+    /// The split, with weights that its router takes.
+    pub(crate) fn fitted(&self, split: Split) -> Split {
+        Split { max_weight: self.reports().are_from_aws().then_some(HIGHEST_WEIGHT_ON_AWS), ..split }
+    }
+
+    /// AWS's load balancers send requests to node ports, unless they are told to use the pods' addresses.
+    pub(crate) fn may_use_node_ports(&self) -> bool {
+        self.reports().are_from_aws()
+    }
+
+    /// ingress-nginx looks for the canary only once it has found an endpoint of the user's Service.
+    pub(crate) fn needs_stable_endpoints(&self) -> bool {
+        self.kind == Kind::Ingress
+    }
+
+    /// Whether `other` gets this route's split as well. ingress-nginx attaches a canary to a Service's port, not to an Ingress.
+    pub(crate) fn also_splits(&self, other: &Self, service: &str) -> bool {
+        let [ours, theirs] = [self, other].map(|route| ingress::ports(&route.object["spec"], service));
+        other.companion_of.is_none() && ours.iter().any(|port| theirs.contains(port))
     }
 
     pub fn features(&self, split: &Split) -> Vec<&'static str> {

@@ -43,6 +43,7 @@ pub struct Service {
     pub(crate) is_bridge_applied: bool,
     /// Its owner wants it to reach both versions.
     pub(crate) is_left_open: bool,
+    pub(crate) has_node_ports: bool,
 }
 
 impl Service {
@@ -71,6 +72,7 @@ impl Service {
             bridge: object.mark(marks::BRIDGE),
             is_bridge_applied,
             is_left_open: object.annotation(marks::KEEP_TO_STABLE) == Some("false"),
+            has_node_ports: ["NodePort", "LoadBalancer"].contains(&stored["type"].text()),
             selector,
             pin: object.mark(marks::PIN),
             canary_of: object.annotation(marks::CANARY_OF).map(Handle::from),

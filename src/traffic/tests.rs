@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{rewrite::Rewriter, route::Route};
+use super::{classes::Classes, rewrite::Rewriter, route::Route};
 use crate::{
     admission::{self, Answers, Hook, Request},
     model::{
@@ -89,6 +89,61 @@ fn a_match_takes_no_request_from_another_backend() {
         .iter()
         .map(|it| (it["backendRefs"][0]["name"].text(), it["matches"][0]["headers"].items().len()));
     assert_eq!(rules.collect::<Vec<_>>(), [("web", 0), ("admin", 1), ("admin", 3), ("web-canary", 2)]);
+}
+
+fn ingress(spec: Value) -> Route {
+    Route::read(Kind::Ingress, &json!({"metadata": {"name": "web", "namespace": "shop"}, "spec": spec}))
+}
+
+#[test]
+fn a_default_backend_gets_no_canary() {
+    let backend = json!({"service": {"name": "web"}});
+    let beside = ingress(json!({"defaultBackend": backend, "rules": [{"http": {"paths": [{"backend": backend}]}}]}));
+    assert_eq!(beside.obstacle(&split("web", 10)), None);
+    assert_eq!(
+        beside.companions(&split("web", 10))[0]["spec"],
+        json!({"rules": [{"http": {"paths": [{"backend": {"service": {"name": "web-canary"}}}]}}]})
+    );
+    let route = ingress(json!({"defaultBackend": {"service": {"name": "web"}}}));
+    assert!(route.obstacle(&split("web", 10)).unwrap().starts_with("only defaultBackend"));
+    assert!(route.companions(&split("web", 10)).is_empty());
+}
+
+#[test]
+fn a_header_is_matched_in_the_characters_that_ingress_nginx_takes() {
+    let route = ingress(json!({"rules": [{"http": {"paths": [{"backend": {"service": {"name": "web"}}}]}}]}));
+    for (name, kind, value, expected) in [
+        ("x-a", "Exact", "a b/c", "value: a b/c"),
+        ("x-a", "Exact", "a+b@c #1", r"pattern: ^a\+b\x40c\x20\x231$"),
+        ("x-a", "RegularExpression", r"[,;]\\@\d{2}", r"pattern: ([\x2c\x3b]\\\x40\d{2})"),
+        ("x-a", "RegularExpression", "a{1,3}", "takes no range"),
+        ("x!a", "Exact", "b", "cannot match on x!a"),
+    ] {
+        let matches = json!([{"headers": [{"name": name, "type": kind, "value": value}]}]);
+        let split = Split { matches: serde_json::from_value(matches).unwrap(), ..split("web", 0) };
+        let found = route.obstacle(&split).unwrap_or_else(|| {
+            let canary = route.companions(&split).remove(0);
+            let annotations = canary["metadata"]["annotations"].as_object().unwrap().iter();
+            annotations.map(|(key, value)| format!("{key}: {}\n", value.text())).collect()
+        });
+        assert!(found.contains(expected), "{found}");
+    }
+}
+
+#[test]
+fn nginx_gateway_fabric_is_not_trusted_with_sticky_cookies() {
+    let feature = "HTTPRouteResponseHeaderModification";
+    let route = json!({"metadata": {"namespace": "shop"}, "spec": {"parentRefs": [{"name": "edge"}]}});
+    let doubt = |controller: &str| {
+        let mut classes = Classes::default();
+        let gateway = json!({"metadata": {"name": "edge", "namespace": "shop"}, "spec": {"gatewayClassName": "own"}});
+        let class = json!({"metadata": {"name": "own"}, "spec": {"controllerName": controller}, "status": {"supportedFeatures": [feature]}});
+        classes.absorb(Kind::Gateway, &gateway);
+        classes.absorb(Kind::GatewayClass, &class);
+        classes.doubt(&Route::read(Kind::HttpRoute, &route), feature)
+    };
+    assert_eq!(doubt("traefik.io/gateway-controller"), None);
+    assert!(doubt("gateway.nginx.org/nginx-gateway-controller").unwrap().contains("takes no filter on a backend"));
 }
 
 fn pick(rng: &mut Rng, choices: Value) -> Value {

@@ -2,14 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{version::Version, workload::Workload};
+use super::{
+    version::Version,
+    workload::{Workload, pod_labels},
+};
 use crate::model::{
     hash::template_hash,
     json::{Json, one_line},
     kind::Kind,
-    marks::{self, POD_HASH, Size},
+    marks::{self, POD_HASH, Size, claims::without_claims},
     meta::Meta,
     names,
+    selector::{Labels, Selector},
 };
 
 #[derive(Clone, Debug)]
@@ -91,7 +95,7 @@ impl ReplicaSet {
         !self.meta.marks.is_empty() || self.meta.labels.contains_key(marks::MANAGED)
     }
 
-    /// Until the adopting write, a canary's own labels are only marks.
+    /// Until the adopting write, a canary's own labels lack the hash.
     pub fn is_unadopted_canary(&self) -> bool {
         self.intent.is_some() && self.meta.label(POD_HASH).is_none()
     }
@@ -115,4 +119,39 @@ pub fn manifest(workload: &Workload, template: &Value, pod_hash: &str, replicas:
         "metadata": {"name": names::hashed(&workload.meta.name, pod_hash)},
         "spec": {"replicas": replicas, "minReadySeconds": workload.min_ready_seconds, "selector": selector, "template": template},
     })
+}
+
+/// As many of a template's labels as a ReplicaSet can have without its Deployment's `selector` matching it.
+pub(crate) fn labels_apart(selector: &Selector, template: &Value) -> Labels {
+    let mut labels = without_claims(&pod_labels(template));
+    labels.remove(POD_HASH);
+    let without = |key: &String| labels.clone().into_iter().filter(|(other, _)| other != key).collect::<Labels>();
+    // Policies ask for the application's name most often.
+    let mut keys: Vec<&String> = labels.keys().collect();
+    keys.sort_by_key(|key| ["app", "app.kubernetes.io/name"].contains(&key.as_str()));
+    let mut choices = std::iter::once(labels.clone()).chain(keys.into_iter().map(without));
+    choices.find(|choice| !selector.matches(choice)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_canary_lacks_just_enough_labels_to_stay_out_of_its_deployment() {
+        let labels = json!({"app": "web", "kapp.k14s.io/app": "1", POD_HASH: "abc", "team": "a", "tier": "b"});
+        let template = json!({"metadata": {"labels": labels}});
+        let expression =
+            |operator| json!({"matchExpressions": [{"key": "team", "operator": operator, "values": ["z"]}]});
+        for (selector, expected) in [
+            (json!({"matchLabels": {"app": "web"}}), "team tier"),
+            (json!({"matchLabels": {"app": "web", "tier": "b"}}), "app team"),
+            (json!({"matchLabels": {"app": "web", "kapp.k14s.io/app": "1"}}), "app team tier"),
+            (expression("Exists"), "app tier"),
+            (expression("NotIn"), ""),
+        ] {
+            let kept = labels_apart(&serde_json::from_value(selector).unwrap(), &template);
+            assert_eq!(kept.into_keys().collect::<Vec<_>>().join(" "), expected);
+        }
+    }
 }

@@ -204,7 +204,7 @@ fn two_installations_share_a_cluster(scene: Scene<'_>) {
     let (lab, outside) = (scene.lab, Scene::new(scene.lab, "outside").replicas(1).start(&gated(json!([]))));
     let upgrade = |values: &str| {
         lab.server.stop_all();
-        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} -f examples/routers/values.yaml --set replicaCount=0,{VALUES}{values}"))
+        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} -f tests/lab/routers.yaml --set replicaCount=0,{VALUES}{values}"))
             .ok();
     };
     upgrade(&format!(",watchNamespaces={{default,{}}}", scene.namespace));

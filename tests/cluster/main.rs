@@ -17,15 +17,18 @@ mod dashboard;
 mod evidence;
 mod failures;
 mod flagger;
+mod gateways;
 mod gitops;
 mod holding;
 mod hooks;
+mod ingresses;
 mod interruptions;
 mod isolation;
 mod manual;
 mod meshes;
 mod migration;
 mod model;
+mod monitors;
 mod obstacles;
 mod parity;
 mod pod_hook;
@@ -121,7 +124,10 @@ const MODULES: &[&[Test]] = &[
     strategies::TESTS,
     capacity::TESTS,
     routers::TESTS,
+    gateways::TESTS,
+    ingresses::TESTS,
     meshes::TESTS,
+    monitors::TESTS,
     together::TESTS,
     schedule::TESTS,
     records::TESTS,

@@ -100,6 +100,10 @@ fn a_virtual_service_splits_by_subset(mut scene: Scene<'_>) {
 }
 
 fn declared_kinds_are_picked_up_when_they_are_installed(scene: Scene<'_>) {
+    let [example, installed] = ["examples/routers/values.yaml", "tests/lab/routers.yaml"].map(|file| {
+        serde_saphyr::from_str::<Value>(&std::fs::read_to_string(rollgate_lab::project().join(file)).unwrap()).unwrap()
+    });
+    assert!(items(&installed["routers"]).starts_with(items(&example["routers"])), "the lab must install the example");
     let routes = json!([{"kind": "TrafficSplit"}, {"kind": "VirtualRouter"}]);
     let mut scene = scene.start(&on(routes, json!([{"weight": 20, "gate": {}}])));
     scene.release("v2");

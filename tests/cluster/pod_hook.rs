@@ -25,7 +25,7 @@ fn strays_of_an_outage_are_replaced_or_refused(scene: Scene<'_>) {
     until("the stray to go", || scene.nodes_of("v1").len() == 3);
 
     let upgrade = |values: &str| {
-        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} -f examples/routers/values.yaml --set replicaCount=0,{VALUES}{values}")).ok()
+        lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} -f tests/lab/routers.yaml --set replicaCount=0,{VALUES}{values}")).ok()
     };
     scene.approve(1, "confirm-rollout");
     let canary = scene.await_gate(1, "confirm-promotion")["nodes"]["names"][0].clone();

@@ -24,7 +24,7 @@ pub fn on(routes: Value, steps: Value) -> Value {
     plan
 }
 
-fn ingress(host: &str) -> Value {
+pub fn ingress(host: &str) -> Value {
     let path =
         json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "web", "port": {"number": 80}}}});
     json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "web"},

@@ -170,4 +170,8 @@ fn the_canary_service_behaves_like_the_users(scene: Scene<'_>) {
         (&json!("ClusterIP"), &json!("ClientIP"))
     );
     assert_eq!(canary["metadata"]["annotations"], json!({hint: "true", "rollgate.dev/canary-of": "web"}));
+    // A replica of another version can have made it for another hash.
+    let other = r#"patch service/web-canary --field-manager rollgate-release -p {"spec":{"selector":{"pod-template-hash":"0123456789"}}}"#;
+    scene.kubectl("admin", other).ok();
+    until("its selector to be corrected", || scene.get("services/web-canary")["spec"] == canary["spec"]);
 }

@@ -82,6 +82,9 @@ webhooks:
 {{- $closed := has "*" .Values.failClosed.namespaces | ternary "request.namespace != 'kube-system'" (printf "request.namespace in %s" (toJson .Values.failClosed.namespaces)) }}
 {{- include "rollgate.webhook" (merge (dict "name" "pod" "when" (printf "%s && %s" $closed $steered)) $pods $strict) }}
 {{- include "rollgate.webhook" (merge (dict "name" "pod-rest" "when" (printf "!(%s) && %s" $closed $steered)) $pods $rest) }}
+# OpenTelemetry's operator finds no Deployment above a canary. This entry takes the pods that it has named, or will name.
+{{- $misnamed := "(object.spec.containers + object.spec.?initContainers.orValue([])).exists(it, it.?env.orValue([]).exists(env,\n    env.name == 'OTEL_RESOURCE_ATTRIBUTES' && env.?value.orValue('').contains('k8s.replicaset.name=')\n    && !env.value.contains('k8s.deployment.name=')))" }}
+{{- include "rollgate.webhook" (merge (dict "name" "pod-telemetry" "when" (printf "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'ReplicaSet')\n&& (object.metadata.?annotations.orValue({}).exists(key, key.startsWith('instrumentation.opentelemetry.io/inject-'))\n  || %s)" $misnamed)) $pods $rest) }}
 {{- range $steering }}
 {{- $change := printf "(%s || %s)" $own (.change | default (include "rollgate.cel.splitChange" .keys)) }}
 {{- $target := dict "hook" "route" "label" "managed" }}

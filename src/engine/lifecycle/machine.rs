@@ -99,6 +99,7 @@ fn end_on(run: &mut Run<'_, '_>, transitions: &Transitions, stop: Stop) -> Flow 
         | Cause::HookFailed
         | Cause::PodFailed
         | Cause::PortMissing
+        | Cause::RouteBroken
         | Cause::ProgressDeadlineExceeded
         | Cause::GateTimedOut
         | Cause::MemberFailed => End::Failed,

@@ -16,7 +16,7 @@ pub(super) fn create(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, fail
     let metadata = json!({
         "name": name(pass, spec.number)?,
         "labels": {marks::WORKLOAD: seen.handle.id()},
-        "annotations": {marks::REVISION_OF: seen.handle},
+        "annotations": {marks::REVISION_OF: seen.handle, marks::NATIVE_HASH: "true"},
         "ownerReferences": [workload.meta.as_controller(seen.handle.kind)],
     });
     let flow = write::create(Kind::Revision, json!({"metadata": metadata, "spec": spec}));

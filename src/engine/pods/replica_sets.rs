@@ -1,6 +1,7 @@
 //! A Deployment: each template has a ReplicaSet, and the canary's belongs to the revision until it is promoted.
 
 mod baseline;
+mod naming;
 mod promote;
 mod replace;
 mod retreat;
@@ -45,7 +46,7 @@ impl Layout for ByReplicaSet {
         sets: &'a Sets,
         _: Option<&'a ReplicaSet>,
     ) -> (Option<&'a ReplicaSet>, String) {
-        let hash = names::canary_pod_hash(&revision.meta.uid);
+        let hash = naming::canary_hash(revision, sets);
         let name = names::hashed(&revision.spec.workload.name, &hash);
         let mut sets = sets.values().filter(|set| !set.meta.deleting && set.hash == revision.spec.hash);
         (sets.find(|set| set.meta.name == name || revision.meta.controls(&set.meta)), hash)

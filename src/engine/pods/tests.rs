@@ -6,7 +6,7 @@ use crate::{
         fixture::{NOW, Scene, assert_line},
         steering::CaughtUp,
     },
-    model::{Hold, Kind, Span},
+    model::{Hold, Kind, Span, marks, names},
 };
 
 fn by_pod_count(capacity: &str) -> Scene {
@@ -73,5 +73,22 @@ fn no_write_of_a_hold_ships_without_proof() {
         assert!(!amend.contains("forged") && !amend.contains("everywhere"), "{amend}");
         assert_line(&amend, &format!("writes Deployment web…{amended}"));
         assert_line(&scene.run(|run| run.held().map(|(workload, _)| holds::end_if_over(workload)).unwrap()), ended);
+    }
+}
+
+#[test]
+fn only_a_new_revision_that_an_earlier_version_can_take_over_gets_a_native_hash() {
+    let (native, earlier) = (names::native_pod_hash("revision"), names::canary_pod_hash("revision"));
+    let new = || {
+        by_pod_count("Surge").with(Kind::Revision, json!({"metadata": {"annotations": {marks::NATIVE_HASH: "true"}}}))
+    };
+    for (scene, expected) in [
+        (new(), &native),
+        (by_pod_count("Surge"), &earlier),
+        // An earlier version has led for a while, and has made the canary.
+        (new().with_canary(2, 2), &earlier),
+        (new().with(Kind::Revision, json!({"status": {"traffic": {"bySubset": true}}})), &earlier),
+    ] {
+        assert_line(&scene.run(|run| Ok(run.canary_hash())), &format!("goes on with {expected:?}"));
     }
 }

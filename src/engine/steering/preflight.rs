@@ -7,7 +7,7 @@ use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::custom_router::{CustomRouter, unknown_route};
 use crate::model::status::{RouteTarget, TrafficTargets};
-use crate::model::{Kind, Span, Split, names, one_line, routing::RouteRef};
+use crate::model::{Kind, Note, Span, Split, one_line, routing::RouteRef};
 use crate::traffic::route::{Lag, Route};
 use crate::traffic::{neighbours::MATCH_ISOLATION, policies};
 
@@ -42,14 +42,32 @@ pub(super) fn check<'a>(run: &mut Run<'_, 'a>, traffic: &TrafficTargets) -> Flow
     let policy = [splits::of_policy(run, &plain)];
     for (target, route) in &found {
         for split in if policies::is_policy(route.kind) { &policy[..] } else { &shapes } {
-            let split = splits::on(target, split);
+            let split = route.fitted(splits::on(target, split));
             let first = obstacle(run, route, &split)?.or_else(|| unserved(route, &split));
             if let Some(obstacle) = first.map_or_else(|| refusal(run, route, &split), |it| Ok(Some(it)))? {
                 return Ok(Err(obstacle));
             }
         }
     }
+    warn_of_others(run, &found, &plain.service)?;
     Ok(Ok(found))
+}
+
+/// Names the routes that the plan leaves out, and that their router splits all the same.
+fn warn_of_others(run: &mut Run<'_, '_>, found: &Found<'_>, service: &str) -> Flow {
+    let mut others = BTreeSet::new();
+    for (_, route) in found.iter().filter(|(_, route)| route.can_have_rivals()) {
+        let is_left_out = |other: &&Route| found.iter().all(|(_, it)| it.title() != other.title());
+        let all = run.pass.routes(route.kind, None)?.into_iter().filter(is_left_out);
+        others.extend(all.filter(|other| route.also_splits(other, service)).map(Route::title));
+    }
+    if !others.is_empty() {
+        let others = one_line(&Vec::from_iter(others).join(", "), 300);
+        run.note(Note::AlsoSplit, format!(
+            "The canary will also get requests from {others}, because the router splits a Service's port wherever it is used; to keep a route out, point it at a Service of its own"
+        ));
+    }
+    Ok(())
 }
 
 /// The steps' splits, without those that differ from an earlier one only in how large the weight is.
@@ -74,7 +92,7 @@ fn find<'a>(run: &mut Run<'_, 'a>, wanted: &RouteRef, split: &Split) -> Flow<Res
     };
     let (abroad, unread) = foreign::routes(run.pass, kind, service)?;
     let mut found = pointing([run.pass.routes(kind, None)?, abroad].concat(), router, split);
-    found.retain(|(target, _)| is_named(wanted, &target.name));
+    found.retain(|(target, _)| wanted.covers(&target.kind, &target.name));
     let unwilling = found.iter().find_map(|(_, route)| route.lack_of_consent());
     found.retain(|(_, route)| route.lack_of_consent().is_none());
     Ok(match &wanted.name {
@@ -93,10 +111,6 @@ fn find<'a>(run: &mut Run<'_, 'a>, wanted: &RouteRef, split: &Split) -> Flow<Res
     })
 }
 
-fn is_named(wanted: &RouteRef, route: &str) -> bool {
-    wanted.name.as_ref().is_none_or(|name| name == names::unqualified(route).1)
-}
-
 fn pointing<'a>(routes: Vec<&'a Route>, router: Option<&CustomRouter>, split: &Split) -> Found<'a> {
     let target = |route: &Route| RouteTarget {
         kind: route.kind.name().into(),
@@ -108,6 +122,13 @@ fn pointing<'a>(routes: Vec<&'a Route>, router: Option<&CustomRouter>, split: &S
 }
 
 fn unserved(route: &Route, split: &Split) -> Option<String> {
+    if let Some(fault) = route.unserved_rule().filter(|_| !split.has_only_weights()) {
+        let remedy = "correct that, or use weights alone";
+        return Some(format!(
+            "the gateway cannot serve a rule of {}, which would hide whether it serves a step's: {fault}; {remedy}",
+            route.title()
+        ));
+    }
     let Lag::Because(cause) = route.lag(split)? else { return None };
     Some(format!("{}: {cause}, or name the routes to use in traffic.routes", route.title()))
 }
@@ -129,7 +150,7 @@ pub(super) fn obstacle(run: &mut Run<'_, '_>, route: &Route, split: &Split) -> F
         return Ok(Some(rival));
     }
     let named = run.plan.routes().iter();
-    let named = named.filter(|it| it.kind == route.kind.name() && is_named(it, &route.meta.name));
+    let named = named.filter(|it| it.covers(route.kind.name(), &route.meta.name));
     let assumed: Vec<String> = named.flat_map(|it| it.assume_features.clone()).collect();
     let is_assumed = |feature: &str| assumed.iter().any(|it| it == feature);
     if !split.has_only_weights() && !is_assumed(MATCH_ISOLATION) {

@@ -8,8 +8,8 @@ use super::{foreign, intents, splits};
 use crate::effects::Query;
 use crate::engine::pass::{Flow, Pass, write};
 use crate::engine::record::Run;
-use crate::model::{Json, Kind, Selector, Split, marks, names, status::TrafficTargets};
-use crate::traffic::{policies, service::Service};
+use crate::model::{Json, Kind, Selector, Split, marks, marks::claims::without_claims, names, status::TrafficTargets};
+use crate::traffic::{policies, route::Route, service::Service};
 use crate::workloads::{Pod, ReplicaSet, fleet::count};
 
 /// This comes before any new pod exists. A Service that `can_pin` refuses selects the pods of both templates.
@@ -28,7 +28,11 @@ pub(crate) fn separate(run: &mut Run<'_, '_>, can_pin: impl Fn(&ReplicaSet, &Ser
     if !can_pin(stable, service) {
         intents::ensure_unpinned(seen)?;
     } else if seen.switched_service().is_none() {
-        intents::ensure_pinned(run, service, stable)?;
+        if must_open_to_canary(run) {
+            service.pin.iter().try_for_each(|_| intents::unpin(seen, service))?;
+        } else {
+            intents::ensure_pinned(run, service, stable)?;
+        }
         for name in &traffic.kept_services {
             let other = run.pass.service(name)?.filter(|it| it.is_free_for(&seen.handle) && !it.selector.is_empty());
             other.map_or(Ok(()), |other| intents::ensure_pinned(run, other, stable))?;
@@ -58,6 +62,13 @@ pub(crate) fn separate(run: &mut Run<'_, '_>, can_pin: impl Fn(&ReplicaSet, &Ser
     splits::lag(run)?.map_or(Ok(()), |lag| run.wait_for(0, lag))
 }
 
+/// Some routers fail every request while the user's Service has no endpoint, whatever the canary's weight.
+pub(super) fn must_open_to_canary(run: &Run<'_, '_>) -> bool {
+    run.seen.stable().is_some_and(|set| set.available == 0)
+        && run.canary().is_some_and(|set| set.available > 0)
+        && run.seen.readable_splits().any(|(route, split)| split.weight > 0 && route.needs_stable_endpoints())
+}
+
 /// Makes the Services on standby backends of each route, at weight 0.
 fn join_routes(run: &mut Run<'_, '_>, traffic: &TrafficTargets, split: &Split) -> Flow {
     for target in
@@ -65,7 +76,7 @@ fn join_routes(run: &mut Run<'_, '_>, traffic: &TrafficTargets, split: &Split) -
     {
         let Some(route) = run.pass.route(target)?.filter(|route| route.lack_of_consent().is_none()) else { continue };
         match route.split(&run.seen.handle) {
-            None => intents::adjust(route, &splits::on(target, &split.idle()))?,
+            None => intents::adjust(route, &route.fitted(splits::on(target, &split.idle())))?,
             Some(present) if present.standby == split.standby => {}
             Some(present) => intents::adjust(route, &Split { standby: split.standby.clone(), ..present.clone() })?,
         }
@@ -77,11 +88,16 @@ fn keep_copy(run: &mut Run<'_, '_>, service: &Service, name: &str, pod_hash: &st
     let handle = &run.seen.handle;
     match run.pass.service(name)? {
         None => {
-            let mut metadata = write::intent(handle, marks::CANARY_OF, Some(handle.to_string()));
-            service.router_hints.iter().for_each(|(key, value)| metadata.put(&["annotations", key], value.as_str()));
+            let mut metadata =
+                json!({"labels": without_claims(&service.meta.labels), "annotations": service.router_hints});
+            json_patch::merge(&mut metadata, &write::intent(handle, marks::CANARY_OF, Some(handle.to_string())));
             metadata.put(&["name"], name);
             metadata.put(&["ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
-            write::create(Kind::Service, json!({"metadata": metadata, "spec": service.canary_spec(handle, pod_hash)}))
+            let mut spec = service.canary_spec(handle, pod_hash);
+            if service.has_node_ports && is_reached_through_nodes(run)? {
+                spec.put(&["type"], "NodePort");
+            }
+            write::create(Kind::Service, json!({"metadata": metadata, "spec": spec}))
         }
         Some(found) if found.canary_of.as_ref() != Some(handle) => {
             run.wait_for(0, format!("Cannot split traffic: {}", name_taken(name)))
@@ -89,8 +105,22 @@ fn keep_copy(run: &mut Run<'_, '_>, service: &Service, name: &str, pod_hash: &st
         Some(found) if found.ports != service.ports => {
             write::patch(Kind::Service, &found.meta, json!({"spec": {"ports": service.ports}}))
         }
+        // Another version of Rollgate has made it, and expected another hash.
+        Some(found) if !pod_hash.is_empty() && found.selected_hash.as_ref().is_some_and(|it| it != pod_hash) => {
+            write::patch(Kind::Service, &found.meta, json!({"spec": {"selector": {handle.hash_label(): pod_hash}}}))
+        }
         Some(found) => foreign::extend_grants(run, &service.meta.name, found),
     }
+}
+
+/// Node ports open a canary to the nodes' network and count against quotas, so it gets them only where a router needs them.
+fn is_reached_through_nodes(run: &mut Run<'_, '_>) -> Flow<bool> {
+    for target in run.status.traffic.clone().unwrap_or_default().routes {
+        if run.pass.route(&target)?.is_some_and(Route::may_use_node_ports) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub(super) fn name_taken(service: &str) -> String {

@@ -4,7 +4,7 @@ use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::status::{RouteTarget, TrafficTargets};
 use crate::model::{Phase, Span, Split, names};
-use crate::traffic::route::Lag;
+use crate::traffic::route::{Lag, Route};
 
 /// `None` if the canary has no Service of its own.
 pub(super) fn at(run: &Run<'_, '_>, traffic: &TrafficTargets, step: u32, weight: u32) -> Option<Split> {
@@ -24,6 +24,7 @@ pub(super) fn at(run: &Run<'_, '_>, traffic: &TrafficTargets, step: u32, weight:
         standby: standby(run, traffic),
         // A route of the workload's own namespace gets none.
         namespace: Some(run.seen.namespace.clone()),
+        max_weight: None,
         service,
     })
 }
@@ -60,12 +61,24 @@ pub(super) fn narrowed_to(run: &Run<'_, '_>) -> Option<String> {
 
 /// Which router has yet to apply its split.
 pub(crate) fn lag(run: &mut Run<'_, '_>) -> Flow<Option<String>> {
-    Ok(run.seen.splits()?.find_map(|(route, split)| match route.lag(split)? {
-        Lag::Because(cause) => Some(format!("Waiting for {}: {cause}", route.title())),
-        Lag::Until(moment) => {
-            (!run.pass.is_due(moment)).then(|| format!("Giving {} time to take effect", route.title()))
-        }
+    Ok(run.seen.splits()?.find_map(|(route, split)| {
+        let settled = settling(run, route).map(|span| span.after(route.changed_at()));
+        let moment = match route.lag(split) {
+            Some(Lag::Because(cause)) => return Some(format!("Waiting for {}: {cause}", route.title())),
+            Some(Lag::Until(moment)) => settled.unwrap_or(moment),
+            None => settled?,
+        };
+        (!run.pass.is_due(moment)).then(|| format!("Giving {} time to take effect", route.title()))
     }))
+}
+
+fn settling(run: &Run<'_, '_>, route: &Route) -> Option<Span> {
+    run.plan
+        .routes()
+        .iter()
+        .filter(|it| it.covers(route.kind.name(), &route.meta.name))
+        .filter_map(|it| it.settle)
+        .max()
 }
 
 /// A gateway that never answers must not keep a rollback from ending.
@@ -78,5 +91,6 @@ pub(crate) fn patience(run: &Run<'_, '_>) -> Option<Span> {
         (workload.hash == hold.stable, run.is_overtaken() && hold.bypass.is_some())
     });
     let is_rollback = !outcome.becomes_stable && (outcome.phase != Phase::Superseded || is_reverted);
-    (is_rollback || is_bypassed).then_some(ROUTER_PATIENCE)
+    let settling = run.seen.readable_splits().filter_map(|(route, _)| settling(run, route));
+    (is_rollback || is_bypassed).then(|| settling.fold(ROUTER_PATIENCE, Span::max))
 }

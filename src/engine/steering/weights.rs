@@ -4,7 +4,7 @@ use super::{companions, intents, outage::CaughtUp, preflight, services, splits};
 use crate::effects::Query;
 use crate::engine::pass::{Flow, Known};
 use crate::engine::record::Run;
-use crate::model::{Note, Phase, Span, Split, status::RouteTarget};
+use crate::model::{Cause, Note, Phase, Span, Split, status::RouteTarget};
 use crate::traffic::policies;
 use crate::workloads::ReplicaSet;
 
@@ -31,6 +31,7 @@ pub(crate) fn withdraw(run: &mut Run<'_, '_>, weight: u32) -> Flow {
 /// Takes requests off a canary or a baseline that has lost pods, or its Service. The limits are what each can bear.
 pub(crate) fn shed(run: &mut Run<'_, '_>, limit: u32, baseline_limit: u32) -> Flow {
     let seen = run.seen;
+    require_served(run)?;
     let has_pods = run.canary().is_some_and(|set| set.available > 0);
     let limit = if limit > 0 && is_canary_alone(run, seen.readable_splits().any(|(_, it)| it.weight > limit))? {
         100
@@ -67,11 +68,28 @@ pub(crate) fn shed(run: &mut Run<'_, '_>, limit: u32, baseline_limit: u32) -> Fl
     run.seen.splits().map(drop)
 }
 
+/// A gateway can accept the rules and filters of a step, and then fail their requests.
+fn require_served(run: &Run<'_, '_>) -> Flow {
+    let is_stepping = run.status.phase == Phase::Progressing && run.status.outcome.is_none();
+    let mut risky = run.seen.readable_splits().filter(|(_, split)| is_stepping && !split.has_only_weights());
+    let Some((route, fault)) = risky.find_map(|(route, _)| Some((route.title(), route.unserved_rule()?))) else {
+        return Ok(());
+    };
+    let remedy = "remove the match, the mirror or traffic.sticky that it lacks from the plan, and retry";
+    run.end(
+        Cause::RouteBroken,
+        format!("The gateway cannot serve {route} as step {} needs it: {fault}; {remedy}", run.step()),
+    )
+}
+
 /// Whether the user's Service has no ready endpoint, so that every request for stable would fail. It is only looked up if `is_asked`.
 fn is_canary_alone(run: &mut Run<'_, '_>, is_asked: bool) -> Flow<bool> {
     let is_suspect = is_asked && run.is_routed() && run.seen.stable().is_some_and(|set| set.available == 0);
     let traffic = run.status.traffic.clone().filter(|_| is_suspect).unwrap_or_default();
     let Some(service) = traffic.service else { return Ok(false) };
+    if services::must_open_to_canary(run) && run.seen.pinned_services().all(|it| it.meta.name != service) {
+        return Ok(true);
+    }
     // With subsets, the Service lists the canary's pods too.
     if traffic.by_subset {
         return Ok(run.seen.pinned_services().next().is_some());
@@ -111,6 +129,7 @@ pub(crate) fn raise_to(run: &mut Run<'_, '_>, canary: &ReplicaSet, weight: u32) 
             continue;
         }
         let Some(route) = run.pass.route(target)? else { continue };
+        let split = route.fitted(split);
         is_served |= route.points_at(&split);
         // The route or the plan may have been edited since the start.
         let is_new = present != Some(&split);

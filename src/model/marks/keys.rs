@@ -61,6 +61,8 @@ pub(crate) const BRIDGE: &str = "rollgate.dev/bridge";
 pub const CANARY_OF: &str = "rollgate.dev/canary-of";
 /// Annotation on a revision with its workload's [`Handle`](crate::model::values::handle::Handle), which a label may be too short for.
 pub const REVISION_OF: &str = "rollgate.dev/revision-of";
+/// Annotation on a revision whose canary gets a hash in Kubernetes' alphabet.
+pub(crate) const NATIVE_HASH: &str = "rollgate.dev/native-hash";
 /// Annotation with a [`Size`](super::intents::Size).
 pub const SIZE: &str = "rollgate.dev/size";
 /// Annotation with the time at which Rollgate last had a ReplicaSet try to create its pods again.
@@ -98,6 +100,7 @@ pub fn is_mark(key: &str) -> bool {
         BRIDGE,
         CANARY_OF,
         REVISION_OF,
+        NATIVE_HASH,
         SIZE,
         NUDGED,
         ORIGINAL,

@@ -45,6 +45,9 @@ pub struct Split {
     /// The workload's, if that is not the route's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The highest weight that the route's gateway takes on a backend, if that is less than its kind allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_weight: Option<u32>,
 }
 
 /// Stable, the canary or the baseline, with its percentage of requests.

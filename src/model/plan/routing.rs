@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::values::span::Span;
+use crate::model::values::{names, span::Span};
 
 /// In one step, or one mirror.
 pub const MOST_MATCHES: usize = 8;
@@ -50,6 +50,9 @@ pub struct RouteRef {
     /// Features that the router has although its GatewayClass or IngressClass does not show them, by the names in Rollgate's message.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assume_features: Vec<String>,
+    /// The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -146,6 +149,13 @@ pub struct Mirror {
     /// Copy only requests that match one of these. Default: all.
     #[serde(rename = "match", default, skip_serializing_if = "Vec::is_empty")]
     pub matches: Vec<Match>,
+}
+
+impl RouteRef {
+    /// Whether it stands for this route. One of another namespace is `NAMESPACE/NAME`.
+    pub(crate) fn covers(&self, kind: &str, route: &str) -> bool {
+        self.kind == kind && self.name.as_ref().is_none_or(|name| name == names::unqualified(route).1)
+    }
 }
 
 impl Match {

@@ -68,6 +68,8 @@ reasons! {
         Started: NORMAL,
         /// Rollgate has found the Service and the routes, and says how it will split the requests.
         TrafficFound: NORMAL,
+        /// A route that the plan leaves out will send requests to the canary too. The message names it.
+        AlsoSplit: WARNING,
         /// No canary can run beside the stable pods, so the checks will run after the new pods have replaced them.
         NoCanary: NORMAL,
         /// The canary has no room beside all stable pods, so the revision goes on as with `capacity: Replace`.
@@ -128,6 +130,8 @@ reasons! {
         PodFailed: WARNING,
         /// The new template lacks a port that the Service targets by its name.
         PortMissing: WARNING,
+        /// A gateway has reported that it cannot serve the match, the mirror or the sticky cookie of a step.
+        RouteBroken: WARNING,
         /// It has waited for the cluster for `progressDeadline` and made no progress.
         ProgressDeadlineExceeded: WARNING,
         /// A gate was not approved within its `timeout`.

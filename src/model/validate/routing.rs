@@ -72,6 +72,11 @@ impl Faults {
                 "name",
                 "give the name of a route in the workload's namespace, or leave it out",
             );
+            require(
+                route.settle.is_none_or(|settle| settle <= plan.deadline().divided_by(2)),
+                "settle",
+                "this wait counts towards progressDeadline; use at most half of that",
+            );
             let kind = Kind::of_route(&route.kind);
             let remedy = format!("only {} has subsets; remove it", Kind::THOSE_WITH_SUBSETS);
             require(route.split_by.is_none() || kind.is_some_and(Kind::has_subsets), "splitBy", &remedy);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ring::digest::{Context, SHA256};
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::{
@@ -36,10 +36,15 @@ pub fn value_hash(value: &Value) -> String {
     text_hash(&to_text(value), DIGITS)
 }
 
+/// In the alphabet of the hashes that Kubernetes' own controllers make.
+pub(crate) fn native_hash(text: &str, letters: usize) -> String {
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let letter = |byte: &u8| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]);
+    digest(&SHA256, text.as_bytes()).as_ref().iter().take(letters).map(letter).collect()
+}
+
 pub fn text_hash(text: &str, digits: usize) -> String {
-    let mut context = Context::new(&SHA256);
-    context.update(text.as_bytes());
-    let digest = context.finish();
+    let digest = digest(&SHA256, text.as_bytes());
     let nibbles = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
     nibbles.take(digits).filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect()
 }
@@ -56,6 +61,11 @@ mod tests {
     fn the_template_hash_is_pinned() {
         assert_eq!(template_hash(&template()), "0f8214e142dd57c0de78c06d9d56c94d");
         assert_eq!(value_hash(&template()), template_hash(&template()));
+    }
+
+    #[test]
+    fn the_native_hash_is_pinned() {
+        assert_eq!(native_hash("revision", 10), "vj6k7pc28r");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 pub use super::syntax::{is_kind, is_label, is_object_name, is_path_segment, is_service_name, label};
 use super::{
     handle::Handle,
-    hash::text_hash,
+    hash::{native_hash, text_hash},
     syntax::{LABEL_LIMIT, NAME_LIMIT, fit},
     workload_kind::WorkloadKind,
 };
@@ -24,6 +24,11 @@ pub(crate) fn revision_apart(workload: &Handle, number: u32) -> Option<String> {
 /// Taken from the revision's uid, so that no attempt ever meets an earlier attempt's pods.
 pub fn canary_pod_hash(revision_uid: &str) -> String {
     text_hash(revision_uid, 10)
+}
+
+/// The same as the Deployment controller would spell it.
+pub(crate) fn native_pod_hash(seed: &str) -> String {
+    native_hash(seed, 10)
 }
 
 /// For a ReplicaSet, a ControllerRevision or a snapshot.

@@ -68,7 +68,7 @@ impl Server {
 
     pub(crate) fn install(&self, lab: &Lab) -> Result<()> {
         lab.helm(&format!(
-            "install rollgate charts/rollgate -n {NAMESPACE} --create-namespace -f examples/routers/values.yaml --set replicaCount=0,{VALUES}"
+            "install rollgate charts/rollgate -n {NAMESPACE} --create-namespace -f tests/lab/routers.yaml --set replicaCount=0,{VALUES}"
         ))
         .try_ok()?;
         let token = lab.kubectl("admin", &format!("create token rollgate -n {NAMESPACE} --duration 168h")).try_ok()?;

@@ -4,6 +4,7 @@ use rollgate::model::{
     hash::template_hash,
     json::{Json, to_value},
     kind::Kind,
+    names::canary_pod_hash,
     revision::Revision,
 };
 use serde_json::Value;
@@ -76,6 +77,14 @@ fn resume(dump: &Value) -> Vec<String> {
     world.network.tick(&mut world.store, 0, &mut world.rng);
     world.worker.crash(0);
     world.come_to_rest(false).unwrap();
+    for (_, stored) in
+        objects(dump).filter(|(kind, it)| *kind == Kind::Revision && it["status"]["phase"] != "Succeeded")
+    {
+        let ended = world.store.get(Kind::Revision, stored["metadata"]["name"].text()).unwrap();
+        if kind == Kind::Deployment && ended["status"]["phase"] == "Succeeded" && ended["status"]["step"].is_number() {
+            assert_eq!(ended["status"]["canary"]["podHash"], canary_pod_hash(stored["metadata"]["uid"].text()));
+        }
+    }
     let phases = world.store.all(Kind::Revision).map(|it| it["status"]["phase"].text().to_owned()).collect();
     world.last_release().unwrap();
     phases

@@ -9,7 +9,7 @@ use crate::engine::record::Run;
 use crate::engine::steering::{intents, services, splits};
 use crate::model::{Hold, Kind, Outcome, marks};
 use crate::traffic::route::uses_terminating_pods;
-use crate::workloads::{ReplicaSet, Workload};
+use crate::workloads::{ReplicaSet, Workload, replica_set};
 
 pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
     if is_apart(run, hold) {
@@ -72,7 +72,7 @@ fn shield(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
     let can_shield = is_draining(run) && stable.surely_available() >= workload.availability_floor().max(1);
     let Some(candidate) = run.candidate().filter(|set| set.size > 0 && set.hash != hold.stable) else { return Ok(()) };
     if can_shield && seen.is_owned(candidate) {
-        return disown(run, candidate);
+        return disown(run, workload, candidate);
     }
     if seen.owned().any(|set| set.meta.uid != stable.meta.uid && set.size > 0) {
         return Ok(());
@@ -93,12 +93,15 @@ fn shield(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
 /// Makes a promoted ReplicaSet a canary again, before the Service is pinned.
 ///
 /// While the Deployment has it, only size intents keep stable from being emptied, and those lapse while Rollgate is down.
-fn disown(run: &Run<'_, '_>, set: &ReplicaSet) -> Flow {
-    let labels = set.meta.labels.keys().filter(|key| !marks::is_mark(key)).map(|key| (key.clone(), Value::Null));
+fn disown(run: &Run<'_, '_>, workload: &Workload, set: &ReplicaSet) -> Flow {
+    let kept = replica_set::labels_apart(&workload.selector, &set.template);
+    let dropped = set.meta.labels.keys().filter(|key| !marks::is_mark(key) && !kept.contains_key(*key));
+    let labels = dropped.map(|key| (key.clone(), Value::Null));
     let owner = run.revision.meta.as_controller(Kind::Revision);
     let metadata = json!({"labels": labels.collect::<Map<_, _>>(), "ownerReferences": [owner]});
     write::patch(Kind::ReplicaSet, &set.meta, json!({"metadata": metadata}))
 }
+
 pub(super) fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let seen = run.seen;
     if let Some(canary) = run.canary().filter(|set| set.is_unadopted_canary()) {

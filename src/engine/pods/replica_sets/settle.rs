@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{replace, room, sizes};
 use crate::engine::pass::{Flow, Pass, write};
 use crate::engine::pods::{contract::Settling, holds};
-use crate::model::{Hold, Json, Kind, Span, text_hash};
+use crate::model::{Hold, Json, Kind, Span, names};
 use crate::workloads::{ReplicaSet, Workload, replica_set};
 
 /// How long an interrupted roll may lag behind the pods that it replaces before it counts as stalled.
@@ -39,7 +39,7 @@ pub(super) fn guard(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold) -> Fl
 }
 
 fn recreate(workload: &Workload, template: &Value) -> Flow {
-    let pod_hash = text_hash(&format!("{}/{}", workload.meta.uid, workload.meta.generation), 10);
+    let pod_hash = names::native_pod_hash(&format!("{}/{}", workload.meta.uid, workload.meta.generation));
     let mut set = replica_set::manifest(workload, template, &pod_hash, 0);
     let labels = set["spec"]["template"]["metadata"]["labels"].clone();
     set.put(&["metadata", "labels"], labels);

@@ -83,6 +83,7 @@ pub(super) fn create_pods<T>(
         return run.wait_for(0, format!("Someone is deleting ReplicaSet {name}; {remedy}"));
     }
     let mut set = replica_set::manifest(workload, template, pod_hash, size);
+    set.put(&["metadata", "labels"], json!(replica_set::labels_apart(&workload.selector, template)));
     json_patch::merge(&mut set["metadata"], &size_intent(&run.seen.handle.name, size));
     set.put(&["metadata", "ownerReferences"], vec![run.revision.meta.as_controller(Kind::Revision)]);
     write::create(Kind::ReplicaSet, set)
