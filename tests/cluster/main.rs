@@ -18,9 +18,11 @@ mod evidence;
 mod exclusion;
 mod failures;
 mod flagger;
+mod gateways;
 mod gitops;
 mod holding;
 mod hooks;
+mod ingresses;
 mod interruptions;
 mod isolation;
 mod logs;
@@ -29,6 +31,7 @@ mod meshes;
 mod migration;
 mod mixed;
 mod model;
+mod monitors;
 mod obstacles;
 mod parity;
 mod pod_hook;
@@ -125,7 +128,10 @@ const MODULES: &[&[Test]] = &[
     strategies::TESTS,
     capacity::TESTS,
     routers::TESTS,
+    gateways::TESTS,
+    ingresses::TESTS,
     meshes::TESTS,
+    monitors::TESTS,
     together::TESTS,
     schedule::TESTS,
     records::TESTS,

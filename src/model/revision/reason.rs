@@ -72,6 +72,8 @@ reasons! {
         Skipped: NORMAL,
         /// With no route, the Service was kept from the canary at weight 0, and now selects its pods too.
         Joining: NORMAL,
+        /// A route that the plan leaves out will send requests to the canary too. The message names it.
+        AlsoSplit: WARNING,
         /// No canary can run beside the stable pods, so the checks will run after the new pods have replaced them.
         NoCanary: NORMAL,
         /// The canary has no room beside all stable pods, so the revision goes on as with `capacity: Replace`.
@@ -136,6 +138,8 @@ reasons! {
         PodFailed: WARNING,
         /// The new template lacks a port that the Service targets by its name.
         PortMissing: WARNING,
+        /// A gateway has reported that it cannot serve the match, the mirror or the sticky cookie of a step.
+        RouteBroken: WARNING,
         /// It has waited for the cluster for `progressDeadline` and made no progress.
         ProgressDeadlineExceeded: WARNING,
         /// A gate was not approved within its `timeout`.
