@@ -22,6 +22,16 @@ routers: []
 egress:
   # Checks and hooks may call the Services of their workload's namespace, and these: host names, *.SUFFIX and CIDRs.
   allow: []
+  # An HTTP proxy for their https:// calls, such as http://proxy.example:3128.
+  proxy: ""
+  # For a proxy with a password, in place of that: a Secret whose key url has the whole URL.
+  proxySecret: ""
+  # Hosts, domains and addresses that are called without it, as in NO_PROXY.
+  noProxy: []
+
+aws:
+  # Gives Rollgate a token with which the checks of cluster plans can assume IAM roles.
+  webIdentity: false
 
 secrets:
   # Where checks and hooks may read credentials. "*" means everywhere. Cluster plans read in Rollgate's own namespace.

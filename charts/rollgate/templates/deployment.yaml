@@ -68,6 +68,15 @@ spec:
         {{- with .Values.egress.allow }}
         - {{ join "," . | printf "--egress-allow=%s" | quote }}
         {{- end }}
+        {{- with .Values.egress.proxy }}
+        - {{ printf "--egress-proxy=%s" . | quote }}
+        {{- end }}
+        {{- with .Values.egress.noProxy }}
+        - {{ join "," . | printf "--egress-no-proxy=%s" | quote }}
+        {{- end }}
+        {{- if (.Values.aws).webIdentity }}
+        - --aws-token-file=/aws/token
+        {{- end }}
         {{- if .Values.certificate.existingSecret }}
         - --cert-dir=/certs
         {{- else }}
@@ -78,6 +87,9 @@ spec:
         {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
+        {{- end }}
+        {{- with .Values.egress.proxySecret }}
+        env: [{name: ROLLGATE_EGRESS_PROXY, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}}]
         {{- end }}
         ports:
         - {name: webhook, containerPort: 8443}
@@ -91,12 +103,23 @@ spec:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 5
           failureThreshold: 6
+      {{- $volumes := dict }}
       {{- with .Values.certificate.existingSecret }}
+      {{- $_ := set $volumes "certs" (dict "secret" (dict "secretName" .)) }}
+      {{- end }}
+      {{- if (.Values.aws).webIdentity }}
+      {{- $token := dict "serviceAccountToken" (dict "audience" "sts.amazonaws.com" "path" "token") }}
+      {{- $_ := set $volumes "aws" (dict "projected" (dict "sources" (list $token))) }}
+      {{- end }}
+      {{- with $volumes }}
         volumeMounts:
-        - {name: certs, mountPath: /certs, readOnly: true}
+        {{- range $volume, $_ := . }}
+        - {name: {{ $volume }}, mountPath: /{{ $volume }}, readOnly: true}
+        {{- end }}
       volumes:
-      - name: certs
-        secret: {secretName: {{ quote . }}}
+      {{- range $volume, $source := . }}
+      - {{ merge (dict "name" $volume) $source | toJson }}
+      {{- end }}
       {{- end }}
 ---
 apiVersion: policy/v1
