@@ -81,7 +81,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -197,6 +198,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -303,6 +309,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -315,7 +326,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -347,12 +359,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -366,7 +379,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -618,7 +632,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1036,6 +1051,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1048,7 +1066,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1178,7 +1196,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1294,6 +1313,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1400,6 +1424,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -1412,7 +1441,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1444,12 +1474,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -1463,7 +1494,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1715,7 +1747,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -2133,6 +2166,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2145,7 +2181,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -2911,7 +2947,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -3023,6 +3060,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3127,6 +3169,11 @@ spec:
                                       - IngressNginx
                                       - Pod
                                       type: string
+                                    ignoreWarnings:
+                                      description: >-
+                                        If true, a result counts though it comes with warnings. By default that is an
+                                        error, because the data may be partial.
+                                      type: boolean
                                     query:
                                       description: >-
                                         The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -3139,7 +3186,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3169,12 +3217,13 @@ spec:
                                         as $.errors.rate.
                                       type: string
                                     preset:
-                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                                       enum:
                                       - Datadog
                                       - NewRelic
                                       - Dynatrace
                                       - Graphite
+                                      - CloudWatch
                                       type: string
                                     query:
                                       description: >-
@@ -3188,7 +3237,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3427,7 +3477,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -3826,6 +3877,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3837,7 +3891,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-

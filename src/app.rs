@@ -16,6 +16,7 @@ pub use self::settings::{Settings, namespace_name};
 use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
     cluster::{Cluster, lease::Lease, outage::Outages},
+    egress::proxy::Proxy,
     model::config_scope::ConfigScope,
     server::{
         api,
@@ -48,6 +49,9 @@ pub async fn serve(
     settings: Settings,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    // It is not parsed with the other flags, whose errors quote the value.
+    let proxy = settings.egress_proxy.as_deref().map(|url| Proxy::new(url, &settings.egress_no_proxy)).transpose();
+    let proxy = proxy.map_err(|remedy| Error::Died(format!("cannot use the egress proxy; {remedy}")))?;
     cluster.outages = Arc::new(Outages::new(settings.catch_up));
     let mut stop = std::pin::pin!(stop);
     let own_username = tokio::select! {
@@ -74,7 +78,7 @@ pub async fn serve(
     }
     tasks.spawn(api.serve(tls, staged.clone()));
     tasks.spawn(keep_certificate(cluster.clone(), namespace.clone(), settings.clone(), serving, staged.clone()));
-    tasks.spawn(lead(cluster, namespace, settings.clone(), staged));
+    tasks.spawn(lead(cluster, namespace, settings.clone(), proxy, staged));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     tokio::select! {
         Some(ended) = tasks.join_next() => return Err(Error::Died(ended.unwrap_or_else(|error| error.to_string()))),
@@ -174,13 +178,20 @@ async fn keep_certificate(
     "the certificate task ended".into()
 }
 
-async fn lead(cluster: Cluster, namespace: String, settings: Settings, mut stage: watch::Receiver<Stage>) -> String {
+async fn lead(
+    cluster: Cluster,
+    namespace: String,
+    settings: Settings,
+    proxy: Option<Proxy>,
+    mut stage: watch::Receiver<Stage>,
+) -> String {
     // A restarted container has the same host name, and must not mistake its predecessor's Lease for its own.
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "rollgate".into());
     let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
     let Settings { egress_allow: allowed, api_url, webhook_configuration, .. } = settings;
     let calls = tasks::Settings { allowed, own_namespace: namespace.clone(), api_url, webhook_configuration };
-    let context = Arc::new(tasks::Context::new(cluster.clone(), calls));
+    let context = tasks::Context::new(cluster.clone(), calls).with_proxy(proxy);
+    let context = Arc::new(context.with_web_identity(settings.aws_token_file));
     let scope = worker::Scope {
         namespaces: settings.watch_namespaces,
         config_maps: settings.config_map_namespaces,

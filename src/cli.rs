@@ -11,6 +11,7 @@ mod history;
 mod import;
 mod input;
 mod installation;
+mod kubeconfig;
 mod lint;
 mod list;
 mod output;
@@ -24,9 +25,8 @@ mod wait;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use self::output::{complain, say};
 use crate::{
@@ -196,18 +196,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
 
 impl Connection {
     async fn open(self) -> Result<Session> {
-        let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
-        let config = match self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(&path)
-                    .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &options).await?
-            }
-            None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer()
-                .await
-                .map_err(|_| anyhow::anyhow!("no usable kubeconfig; set KUBECONFIG, or pass --kubeconfig"))?,
-        };
+        let config = kubeconfig::load(self.kubeconfig, self.context).await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
         anyhow::ensure!(crate::model::names::is_service_name(&namespace), "{namespace:?} is not a namespace's name");
         Ok(Session { cluster: Cluster::connect(config)?, namespace })

@@ -4,30 +4,35 @@
 
 pub mod credentials;
 pub mod guard;
+pub(crate) mod outlet;
+pub(crate) mod proxy;
+pub(crate) mod sign_in;
+mod sigv4;
+mod tls;
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, LazyLock},
+use std::{error::Error, net::SocketAddr};
+
+use http::{
+    HeaderMap, HeaderValue, Request, StatusCode,
+    header::{HOST, USER_AGENT},
 };
-
-use http::{HeaderMap, Request, StatusCode, header::HOST};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     body::Bytes,
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
-use tokio_rustls::TlsConnector;
+
+use self::tls::Tls;
 
 const LARGEST_REPLY: usize = 1 << 20;
+/// Firewalls such as Amazon's refuse a request that names no agent.
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("rollgate/", env!("CARGO_PKG_VERSION")));
 
 /// Why a call failed, in words that are safe to show in a revision's status.
 #[derive(Debug, thiserror::Error)]
@@ -56,23 +61,35 @@ pub enum Transport<'a> {
 pub async fn exchange(
     address: SocketAddr,
     transport: Transport<'_>,
-    request: Request<Full<Bytes>>,
+    mut request: Request<Full<Bytes>>,
 ) -> Result<Reply, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| failure(format!("cannot connect: {error}")))?;
-    stream.set_nodelay(true).map_err(failure)?;
+    let stream = connect(address).await?;
     match transport {
         Transport::Http1 => over_http1(stream, request).await,
         Transport::Http2 => {
+            request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
             let (mut sender, connection) =
                 http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.map_err(failure)?;
-            receive(sender.send_request(request), connection).await
+            while_driving(connection, receive(sender.send_request(request))).await
         }
-        Transport::Tls(authorities) => {
-            let host = request.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-            let stream = connector(authorities)?.connect(ServerName::try_from(host).map_err(failure)?, stream).await;
-            over_http1(stream.map_err(|error| failure(format!("TLS failed: {error}")))?, request).await
-        }
+        Transport::Tls(authorities) => over_tls(stream, Tls { authorities, ..Tls::default() }, request).await,
     }
+}
+
+async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
+    let stream = TcpStream::connect(address).await.map_err(|error| failure(format!("cannot connect: {error}")))?;
+    stream.set_nodelay(true).map_err(failure)?;
+    Ok(stream)
+}
+
+async fn over_tls(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    tls: Tls<'_>,
+    request: Request<Full<Bytes>>,
+) -> Result<Reply, Failure> {
+    let host = request.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    let stream = tls.connector()?.connect(ServerName::try_from(host).map_err(failure)?, stream).await;
+    over_http1(stream.map_err(|error| failure(format!("TLS failed: {}", explained(&error))))?, request).await
 }
 
 async fn over_http1(
@@ -82,46 +99,43 @@ async fn over_http1(
     let uri = request.uri().clone();
     let host = uri.authority().map_or("", |authority| authority.as_str()).parse().map_err(failure)?;
     request.headers_mut().entry(HOST).or_insert(host);
+    request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
     *request.uri_mut() = uri.path_and_query().map_or("/", |path| path.as_str()).parse().map_err(failure)?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(failure)?;
-    receive(sender.send_request(request), connection).await
+    while_driving(connection, receive(sender.send_request(request))).await
 }
 
 async fn receive(
     response: impl Future<Output = hyper::Result<http::Response<hyper::body::Incoming>>>,
-    connection: impl Future,
 ) -> Result<Reply, Failure> {
-    let read = async {
-        let (mut head, body) = response.await.map_err(failure)?.into_parts();
-        let body = Limited::new(body, LARGEST_REPLY).collect().await;
-        let body =
-            body.map_err(|_| failure(format!("the reply is cut short, or larger than {} KiB", LARGEST_REPLY / 1024)))?;
-        head.headers.extend(body.trailers().cloned().unwrap_or_default());
-        Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
-    };
+    let (mut head, body) = response.await.map_err(|error| failure(explained(&error)))?.into_parts();
+    let body = Limited::new(body, LARGEST_REPLY).collect().await;
+    let body =
+        body.map_err(|_| failure(format!("the reply is cut short, or larger than {} KiB", LARGEST_REPLY / 1024)))?;
+    head.headers.extend(body.trailers().cloned().unwrap_or_default());
+    Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
+}
+
+async fn while_driving<T>(connection: impl Future, work: impl Future<Output = T>) -> T {
     let drive = async {
         connection.await;
         std::future::pending().await
     };
     tokio::select! {
-        reply = read => reply,
+        result = work => result,
         never = drive => never,
     }
 }
 
-fn trust<'a>(certificates: impl IntoIterator<Item = CertificateDer<'a>>) -> Arc<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    Arc::new(roots)
+/// Under TLS 1.3 a server refuses a client only after the handshake, and hyper calls that a "connection error".
+fn explained(error: &(dyn Error + 'static)) -> String {
+    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
+    if ["alert: CertificateRequired", "alert: BadCertificate", "alert: UnknownCA"].iter().any(|it| cause.contains(it)) {
+        return format!("{cause}; give the Secret a tls.crt and tls.key that the server accepts");
+    }
+    cause
 }
 
-fn connector(authorities: Option<&str>) -> Result<TlsConnector, Failure> {
-    static PUBLIC: LazyLock<Arc<RootCertStore>> =
-        LazyLock::new(|| trust(rustls_native_certs::load_native_certs().certs));
-    let roots = authorities
-        .map_or_else(|| PUBLIC.clone(), |pem| trust(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten()));
-    let provider = rustls::crypto::CryptoProvider::get_default().ok_or_else(|| failure("TLS is not set up"))?;
-    let builder =
-        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().map_err(failure)?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,6 +2,7 @@
 
 mod alert;
 mod caller;
+mod cloud_watch;
 mod hook;
 mod job;
 pub mod load;
@@ -10,7 +11,7 @@ mod prometheus;
 pub mod runner;
 mod web;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use tokio::sync::Semaphore;
 
@@ -18,7 +19,7 @@ use self::caller::Caller;
 use crate::{
     cluster::Cluster,
     effects::{Reading, Task, Work},
-    egress::{Failure, failure, guard::Allowed},
+    egress::{Failure, failure, guard::Allowed, proxy::Proxy, sign_in::SignIns},
 };
 
 /// Each kind of work is counted apart, so that a slow one cannot starve the others.
@@ -40,6 +41,8 @@ pub struct Settings {
 pub struct Context {
     cluster: Cluster,
     settings: Settings,
+    proxy: Option<Proxy>,
+    sign_ins: SignIns,
     probes: Semaphore,
     queries: Semaphore,
     jobs: Semaphore,
@@ -52,7 +55,16 @@ impl Context {
     pub fn new(cluster: Cluster, settings: Settings) -> Self {
         let [probes, queries, jobs, calls, alerts, announcements] =
             [MOST_PROBES, MOST_QUERIES, MOST_JOBS, MOST_CALLS, MOST_ALERTS, MOST_ANNOUNCEMENTS].map(Semaphore::new);
-        Self { cluster, settings, probes, queries, jobs, calls, alerts, announcements: Arc::new(announcements) }
+        let (sign_ins, announcements) = (SignIns::default(), Arc::new(announcements));
+        Self { cluster, settings, proxy: None, sign_ins, probes, queries, jobs, calls, alerts, announcements }
+    }
+
+    pub(crate) fn with_proxy(self, proxy: Option<Proxy>) -> Self {
+        Self { proxy, ..self }
+    }
+
+    pub(crate) fn with_web_identity(self, aws_token_file: Option<PathBuf>) -> Self {
+        Self { sign_ins: SignIns::new(aws_token_file), ..self }
     }
 
     async fn perform(&self, namespace: &str, task: &Task) -> Reading {

@@ -24,6 +24,15 @@ pub struct Settings {
     /// Hosts, *.SUFFIX and CIDRs that checks and hooks may call besides their namespace's Services, separated by commas
     #[arg(long, env = "ROLLGATE_EGRESS_ALLOW", value_delimiter = ',')]
     pub(super) egress_allow: Vec<Allowed>,
+    /// An HTTP proxy for the https:// calls of checks, hooks and alerts, as http://[USER:PASSWORD@]HOST:PORT
+    #[arg(long, env = "ROLLGATE_EGRESS_PROXY", value_name = "URL", hide_env_values = true)]
+    pub(super) egress_proxy: Option<String>,
+    /// Hosts, domains and addresses that are called without that proxy, as in NO_PROXY
+    #[arg(long, env = "ROLLGATE_EGRESS_NO_PROXY", value_delimiter = ',')]
+    pub(super) egress_no_proxy: Vec<String>,
+    /// A token for the audience sts.amazonaws.com, with which cluster plans may assume AWS roles
+    #[arg(long, env = "ROLLGATE_AWS_TOKEN_FILE")]
+    pub(super) aws_token_file: Option<PathBuf>,
     /// Copy ConfigMaps in these namespaces, separated by commas, or * for all, to gate them and to restore pruned ones
     #[arg(long, env = "ROLLGATE_CONFIG_MAP_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
     pub(super) config_map_namespaces: Vec<String>,

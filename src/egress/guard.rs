@@ -36,13 +36,13 @@ impl FromStr for Allowed {
 }
 
 impl Allowed {
-    fn names(&self, host: &str) -> bool {
+    pub(super) fn names(&self, host: &str) -> bool {
         matches!(self, Self::Host(name) if name == host || (name.starts_with('*') && host.ends_with(&name[1..])))
     }
 }
 
 /// Addresses that reach Rollgate's own pod or a cloud's metadata service.
-fn is_sensitive(address: IpAddr) -> bool {
+pub(super) fn is_sensitive(address: IpAddr) -> bool {
     let is_special = match address {
         IpAddr::V4(address) => {
             address.is_link_local() || address.octets()[0] == 0 || address.octets() == [100, 100, 100, 200]
@@ -65,14 +65,14 @@ fn permits(allowed: &[Allowed], host: &str, address: IpAddr) -> bool {
 }
 
 /// The Service of `namespace` that a host names.
-fn own_service<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
+pub(super) fn own_service<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
     let (name, rest) = host.split_once('.').unwrap_or((host, namespace));
     let is_own =
         rest.strip_prefix(namespace).is_some_and(|suffix| ["", ".svc", ".svc.cluster.local"].contains(&suffix));
     (is_own && names::is_service_name(name)).then_some(name)
 }
 
-fn host_and_port(url: &Uri) -> (String, u16) {
+pub(super) fn host_and_port(url: &Uri) -> (String, u16) {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
     (host, url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }))
 }

@@ -100,6 +100,10 @@ mod tests {
     fn faults_name_the_field_and_the_remedy() {
         let checked = |check| json!({"steps": [{"weight": 5}], "analysis": {"checks": [check]}});
         let routed = |step| json!({"steps": [step], "traffic": {"routes": [{"kind": "HTTPRoute"}]}});
+        let cloud_watch = |interval: &str, query: &str, secret: Value| {
+            let web = json!({"url": "http://a", "preset": "CloudWatch", "query": query, "secretRef": secret});
+            checked(json!({"name": "a", "max": 1, "interval": interval, "web": web}))
+        };
         let cases = [
             (json!({"steps": [{"weight": 101}]}), "spec.steps[0].weight: 101 is not a percentage; use 0 to 100"),
             (json!({"steps": [{"weight": -1}]}), "spec.steps[0].weight: invalid value: integer `-1`, write a whole"),
@@ -179,6 +183,9 @@ mod tests {
                 checked(json!({"name": "a", "max": 1, "web": {"url": "http://a", "preset": "NewRelic", "query": "a"}})),
                 "spec.analysis.checks[0].web.account",
             ),
+            (cloud_watch("1m", "SELECT", json!({"name": "a"})), "spec.analysis.checks[0].interval: CloudWatch"),
+            (cloud_watch("2m", "[{}]", json!({"name": "a"})), "spec.analysis.checks[0].web.query: write one"),
+            (cloud_watch("2m", "SELECT", Value::Null), "spec.analysis.checks[0].web.secretRef: "),
             (
                 json!({"hooks": [{"name": "a", "type": "event", "url": "http://a", "async": true}]}),
                 "spec.hooks[0].async",

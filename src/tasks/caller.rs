@@ -2,17 +2,28 @@
 
 use std::time::Duration;
 
-use http::{Request, header::CONTENT_TYPE};
+use http::{
+    HeaderMap, Request,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use serde_json::Value;
 
 use super::Context;
 use crate::{
     effects::{Task, Work},
-    egress::{self, Failure, Reply, Transport, credentials::Credentials, failure, guard},
+    egress::{
+        Failure, Reply,
+        credentials::Credentials,
+        failure,
+        outlet::Outlet,
+        sign_in::{AwsService, Owner},
+    },
     model::{analysis::SecretRef, hash::text_hash, source::Preset, span::Span},
 };
 
 const QUERY_TIMEOUT: Span = Span::seconds(10);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
@@ -30,25 +41,41 @@ pub struct Post<'a> {
     pub retries: u32,
 }
 
-async fn within(timeout: Span, call: impl Future<Output = Result<Reply, Failure>>) -> Result<Reply, Failure> {
+async fn within<T>(timeout: Span, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let reply = tokio::time::timeout(timeout.duration(), call).await;
     reply.unwrap_or_else(|_| Err(failure(format!("no answer within {timeout}"))))
 }
 
+/// How long the server asks to be left alone, in seconds or until a date.
+fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text
+        .parse::<f64>()
+        .ok()
+        .or_else(|| Some(DateTimeParser::new().parse_timestamp(text).ok()?.duration_since(now).as_secs_f64()));
+    Duration::try_from_secs_f64(seconds?.clamp(0.0, LONGEST_RETRY_AFTER.as_secs_f64())).ok()
+}
+
 impl Caller<'_> {
-    /// `complaint` points at the part of an error's body that may be shown.
+    /// `complaints` point at the parts of a body that may be shown. An error shows the first that is a text.
     pub async fn fetch(
         self,
         secret: Option<&SecretRef>,
         request: Request<String>,
-        complaint: Option<&str>,
+        complaints: &[&str],
     ) -> Result<Value, Failure> {
         let call = async { self.send(self.credentials(secret).await?, request).await };
-        let reply = within(QUERY_TIMEOUT, call).await?;
-        let document = serde_json::from_slice::<Value>(&reply.body).ok();
+        let (reply, credentials) = within(QUERY_TIMEOUT, Box::pin(call)).await?;
+        let mut document = serde_json::from_slice::<Value>(&reply.body).ok();
+        // Only these parts are redacted, since a credential's digits can also occur in a measurement.
+        for complaint in complaints {
+            if let Some(part) = document.as_mut().and_then(|it| it.pointer_mut(complaint)) {
+                redact_texts(part, &credentials);
+            }
+        }
         if !reply.status.is_success() {
-            let detail =
-                document.as_ref().and_then(|it| it.pointer(complaint?)?.as_str()).map(|text| format!(": {text}"));
+            let detail = complaints.iter().find_map(|complaint| document.as_ref()?.pointer(complaint)?.as_str());
+            let detail = detail.map(|text| format!(": {text}"));
             return Err(failure(format!("the server answered {}{}", reply.status, detail.unwrap_or_default())));
         }
         document.ok_or_else(|| failure("the reply is not JSON"))
@@ -67,14 +94,17 @@ impl Caller<'_> {
                     url.ok_or_else(|| failure("the Secret has no key address with an http:// or https:// URL"))?;
                 let request =
                     Request::post(url).header(CONTENT_TYPE, "application/json").header("idempotency-key", &key);
-                self.send(credentials, request.body(post.body.to_string()).map_err(failure)?).await
+                let request = request.body(post.body.to_string()).map_err(failure)?;
+                let (reply, credentials) = self.send(credentials, request).await?;
+                Ok(Reply { body: credentials.redact(&reply.body).into(), ..reply })
             };
-            let reply = within(post.timeout, call).await;
+            let reply = within(post.timeout, Box::pin(call)).await;
             let is_final = reply.as_ref().is_ok_and(|reply| !matches!(reply.status.as_u16(), 429 | 500 | 502..));
             if is_final || attempt >= post.retries {
                 return reply;
             }
-            tokio::time::sleep(Duration::from_secs(1 << attempt)).await;
+            let asked = reply.ok().and_then(|reply| retry_after(&reply.headers, Timestamp::now()));
+            tokio::time::sleep(asked.unwrap_or_default().max(Duration::from_secs(1 << attempt))).await;
             attempt += 1;
         }
     }
@@ -84,24 +114,70 @@ impl Caller<'_> {
         check.web.as_ref()?.preset
     }
 
+    fn aws_service(self) -> Option<AwsService> {
+        match &self.task.work {
+            Work::Count(..) => Some(AwsService::Prometheus),
+            Work::Query(check, _) if check.prometheus.is_some() => Some(AwsService::Prometheus),
+            _ => (self.preset() == Some(Preset::CloudWatch)).then_some(AwsService::CloudWatch),
+        }
+    }
+
     async fn credentials(self, secret: Option<&SecretRef>) -> Result<Option<Credentials>, Failure> {
         let Some(secret) = secret else { return Ok(None) };
         let home = if self.task.is_of_cluster_plan { &self.context.settings.own_namespace } else { self.namespace };
         Credentials::read(&self.context.cluster, home, &secret.name, self.preset()).await.map(Some)
     }
 
-    async fn send(self, credentials: Option<Credentials>, mut request: Request<String>) -> Result<Reply, Failure> {
-        let Context { cluster, settings, .. } = self.context;
+    /// Also returns the credentials, with which to redact whatever is shown of the reply.
+    async fn send(
+        self,
+        credentials: Option<Credentials>,
+        mut request: Request<String>,
+    ) -> Result<(Reply, Credentials), Failure> {
+        let Context { cluster, settings, proxy, sign_ins, .. } = self.context;
         // A cluster plan's credentials must never reach a Service that a tenant controls.
         let services_of = Some(self.namespace).filter(|_| !self.task.is_of_cluster_plan || credentials.is_none());
-        let address = guard::resolve(cluster, &settings.allowed, services_of, request.uri()).await?;
-        let credentials = credentials.unwrap_or_default();
+        let outlet = Outlet { cluster, allowed: &settings.allowed, proxy: proxy.as_ref(), services_of };
+        let way = outlet.way_to(request.uri()).await?;
+        let mut credentials = credentials.unwrap_or_default();
         credentials.add_to(&mut request);
-        let is_tls = request.uri().scheme_str() == Some("https");
-        let transport = if is_tls { Transport::Tls(credentials.authorities.as_deref()) } else { Transport::Http1 };
-        let reply = egress::exchange(address, transport, request.map(Into::into)).await?;
-        // Only an error's text is ever shown, and some vendors send that with status 200.
-        let may_be_shown = reply.status.as_u16() > 202 || self.preset().is_some();
-        Ok(if may_be_shown { Reply { body: credentials.redact(&reply.body).into(), ..reply } } else { reply })
+        let owner = if self.task.is_of_cluster_plan { Owner::Installer } else { Owner::Tenant };
+        let identity = sign_ins.authorize(outlet, (owner, &mut credentials), self.aws_service(), &mut request).await?;
+        let reply = way.send(credentials.tls(), request).await?;
+        if let Some(identity) = identity.filter(|_| matches!(reply.status.as_u16(), 401 | 403)) {
+            sign_ins.forget(identity);
+        }
+        Ok((reply, credentials))
+    }
+}
+
+fn redact_texts(value: &mut Value, credentials: &Credentials) {
+    match value {
+        Value::String(text) => *text = credentials.redact(text.as_bytes()),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact_texts(item, credentials)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact_texts(field, credentials)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_both_forms_and_capped() {
+        let now = "2026-01-05T08:00:00Z".parse().unwrap();
+        for (text, millis) in [
+            ("7", Some(7000)),
+            ("1.5", Some(1500)),
+            ("99999999999999999999999", Some(60_000)),
+            ("Mon, 05 Jan 2026 08:00:20 GMT", Some(20_000)),
+            ("Mon, 05 Jan 2026 07:00:00 GMT", Some(0)),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
+            assert_eq!(retry_after(&headers, now).map(|it| it.as_millis()), millis, "{text}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use http::Request;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{Caller, web::single};
 use crate::{
@@ -9,13 +10,16 @@ use crate::{
     egress::{Failure, failure},
     model::{
         compare::Tally,
-        json::Json,
+        json::{Json, one_line},
         promql::{self, Selectors},
         source::Prometheus,
         span::Span,
         template::url_encoded,
     },
 };
+
+/// Prometheus' own, and those of the gateways that Google, Azure and Amazon put before it.
+const COMPLAINTS: [&str; 4] = ["/error", "/error/message", "/message", "/warnings"];
 
 /// With no moment, the server takes its own present.
 pub async fn query(
@@ -24,16 +28,28 @@ pub async fn query(
     query: &str,
     at: Option<Timestamp>,
 ) -> Result<Reading, Failure> {
-    let time = at.map(|at| format!("&time={at}")).unwrap_or_default();
+    let time = at.map(|at| format!("&time={}", url_encoded(&at.to_string()))).unwrap_or_default();
     let url = format!("{}/api/v1/query?query={}{time}", source.address.trim_end_matches('/'), url_encoded(query));
     let request = Request::get(url).body(String::new()).map_err(failure)?;
-    let data = &caller.fetch(source.secret_ref.as_ref(), request, Some("/error")).await?["data"];
+    let document = caller.fetch(source.secret_ref.as_ref(), request, &COMPLAINTS).await?;
+    if let Some(warning) = warning(&document).filter(|_| !source.ignore_warnings) {
+        return Err(failure(format!(
+            "the data may be partial, because the server warns: {}; to accept that, set prometheus.ignoreWarnings",
+            one_line(warning, 180)
+        )));
+    }
+    let data = &document["data"];
     match data["resultType"].text() {
         "scalar" => single(&[&data["result"][1]]),
         "vector" => single(&data["result"].items().iter().map(|series| &series["value"][1]).collect::<Vec<_>>()),
         "matrix" | "string" => Err(failure("the query must give one number, and not a range or a string")),
         _ => Err(failure("the reply is not one of Prometheus; check the address")),
     }
+}
+
+/// Thanos, and Prometheus before it had `infos`, put mere hints among the warnings.
+fn warning(document: &Value) -> Option<&str> {
+    document["warnings"].items().iter().map(Json::text).find(|text| !text.contains("PromQL info: "))
 }
 
 pub async fn count(caller: Caller<'_>, source: &Prometheus, since: Timestamp) -> Result<Reading, Failure> {

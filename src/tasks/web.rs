@@ -1,11 +1,11 @@
 //! Asks any JSON endpoint, or a monitoring service whose API is known, for one number.
 
-use http::{Request, header::CONTENT_TYPE};
+use http::{HeaderValue, Request, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use jsonpath_rust::JsonPath;
 use serde_json::{Value, json};
 
-use super::Caller;
+use super::{Caller, cloud_watch};
 use crate::{
     effects::Reading,
     egress::{Failure, failure},
@@ -28,13 +28,18 @@ pub async fn run(caller: Caller<'_>, web: &Web, interval: Span) -> Result<Readin
     let start =
         if body.is_some() { Request::post(url).header(CONTENT_TYPE, "application/json") } else { Request::get(url) };
     let headed = web.headers.iter().fold(start, |request, (name, value)| request.header(name, value));
-    let request = headed.body(body.unwrap_or_default()).map_err(failure)?;
-    let complaint = web.preset.map(|preset| match preset {
-        Preset::Datadog => "/errors/0",
-        Preset::NewRelic => "/errors/0/message",
-        Preset::Dynatrace | Preset::Graphite => "/error/message",
-    });
-    let document = caller.fetch(web.secret_ref.as_ref(), request, complaint).await?;
+    let mut request = headed.body(body.unwrap_or_default()).map_err(failure)?;
+    if web.preset == Some(Preset::CloudWatch) {
+        for (name, value) in cloud_watch::HEADERS {
+            request.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+    }
+    let complaints: &[&str] = match web.preset {
+        None => &[],
+        Some(Preset::CloudWatch) => &["/message", "/Message", "/__type", "/Messages", "/MetricDataResults"],
+        Some(_) => &["/errors/0", "/errors/0/message", "/error", "/error/message"],
+    };
+    let document = caller.fetch(web.secret_ref.as_ref(), request, complaints).await?;
     match web.preset {
         Some(preset) => answer(preset, &document),
         None => single(&document.query(web.json_path.as_deref().unwrap_or("$")).map_err(failure)?),
@@ -52,6 +57,7 @@ fn question(preset: Preset, web: &Web, interval: Span, now: Timestamp) -> (Strin
             let (from, to) = (start.as_millisecond(), now.as_millisecond());
             format!("/api/v2/metrics/query?metricSelector={encoded}&resolution=Inf&from={from}&to={to}")
         }
+        Preset::CloudWatch => return (format!("{address}/"), Some(cloud_watch::body(query, interval, now))),
         Preset::NewRelic => {
             let variables = json!({"account": web.account, "nrql": format!("{query} SINCE {seconds} seconds ago")});
             return (format!("{address}/graphql"), Some(json!({"query": NRQL, "variables": variables}).to_string()));
@@ -62,8 +68,12 @@ fn question(preset: Preset, web: &Web, interval: Span, now: Timestamp) -> (Strin
 
 /// The mean of the one series' points. A point with no value is no zero.
 fn answer(preset: Preset, document: &Value) -> Result<Reading, Failure> {
-    // These two report a bad query with status 200.
-    if let Some(cause) = document["error"].as_str().or(document["errors"][0]["message"].as_str()) {
+    // These report a bad query with status 200.
+    let cause = match preset {
+        Preset::CloudWatch => cloud_watch::shortfall(document),
+        _ => document["error"].as_str().or(document["errors"][0]["message"].as_str()),
+    };
+    if let Some(cause) = cause {
         return Err(failure(format!("the server answered: {cause}")));
     }
     let (series, points) = match preset {
@@ -71,6 +81,7 @@ fn answer(preset: Preset, document: &Value) -> Result<Reading, Failure> {
         Preset::NewRelic => (&document["data"]["actor"]["account"]["nrql"]["results"], "$.*"),
         Preset::Dynatrace if document["result"].items().len() > 1 => (&document["result"], ""),
         Preset::Dynatrace => (&document["result"][0]["data"], "$.values[*]"),
+        Preset::CloudWatch => (&document["MetricDataResults"], "$.Values[*]"),
         Preset::Graphite => (document, "$.datapoints[*][0]"),
     };
     let series = match series.items() {
@@ -109,7 +120,16 @@ mod tests {
     #[test]
     fn each_preset_tells_no_data_from_zero_and_from_an_error() {
         let nrql = |results| json!({"data": {"actor": {"account": {"nrql": {"results": results}}}}});
+        let metric =
+            |status, values| json!({"MetricDataResults": [{"StatusCode": status, "Values": values}], "Messages": []});
         for (preset, reply, reading) in [
+            (CloudWatch, metric("Complete", json!([1, 2.0])), Some(Number(1.5))),
+            (CloudWatch, metric("Complete", json!([])), Some(Empty)),
+            (CloudWatch, metric("PartialData", json!([1])), None),
+            (CloudWatch, metric("Forbidden", json!([])), None),
+            (CloudWatch, json!({"MetricDataResults": [{}, {}]}), Some(Several(2))),
+            (CloudWatch, json!({"MetricDataResults": [], "Messages": [{"Value": "too many metrics"}]}), None),
+            (CloudWatch, json!({"MetricDataResults": [{"Values": [1]}], "NextToken": "more"}), None),
             (
                 Datadog,
                 json!({"status": "ok", "series": [{"pointlist": [[1.0, 2.0], [2.0, null], [3.0, 4.0]]}]}),

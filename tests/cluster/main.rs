@@ -1,10 +1,12 @@
 //! Drives the built executable in the lab. Most tests share one cluster, and each has a namespace.
 
 mod alerts;
+mod amazon;
 mod api;
 mod availability;
 mod bridges;
 mod callbacks;
+mod calls;
 mod capacity;
 mod certificates;
 mod chart;
@@ -29,6 +31,7 @@ mod model;
 mod obstacles;
 mod parity;
 mod pod_hook;
+mod proxies;
 mod queue;
 mod quick;
 mod real_node;
@@ -37,6 +40,7 @@ mod rollout;
 mod routers;
 mod scaling;
 mod schedule;
+mod sign_in;
 mod strategies;
 mod together;
 mod traffic;
@@ -126,6 +130,10 @@ const MODULES: &[&[Test]] = &[
     schedule::TESTS,
     records::TESTS,
     checks::TESTS,
+    calls::TESTS,
+    sign_in::TESTS,
+    amazon::TESTS,
+    proxies::TESTS,
     comparisons::TESTS,
     hooks::TESTS,
     callbacks::TESTS,
@@ -264,6 +272,9 @@ fn main() -> Result<ExitCode> {
             passed &= !libtest_mimic::run(&arguments, trials(&[needs], &lab, &arguments)).has_failed();
         }
         std::process::exit((!passed).into());
+    }
+    if trials(&Needs::ALL, &lab, &filter).iter().any(|trial| runs(trial) && trial.name().starts_with("amazon::")) {
+        rollgate_lab::moto::install(Path::new(amazon::MOTO))?;
     }
     let without_lab = trials_without_lab();
     let manual_passed = !without_lab.iter().any(runs) || !libtest_mimic::run(&arguments, without_lab).has_failed();

@@ -51,7 +51,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -167,6 +168,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -273,6 +279,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -285,7 +296,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -317,12 +329,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -336,7 +349,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -588,7 +602,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1006,6 +1021,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1018,7 +1036,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1147,7 +1165,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1263,6 +1282,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1369,6 +1393,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -1381,7 +1410,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1413,12 +1443,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -1432,7 +1463,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1684,7 +1716,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -2102,6 +2135,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2114,7 +2150,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -2879,7 +2915,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -2991,6 +3028,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3095,6 +3137,11 @@ spec:
                                       - IngressNginx
                                       - Pod
                                       type: string
+                                    ignoreWarnings:
+                                      description: >-
+                                        If true, a result counts though it comes with warnings. By default that is an
+                                        error, because the data may be partial.
+                                      type: boolean
                                     query:
                                       description: >-
                                         The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -3107,7 +3154,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3137,12 +3185,13 @@ spec:
                                         as $.errors.rate.
                                       type: string
                                     preset:
-                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                                       enum:
                                       - Datadog
                                       - NewRelic
                                       - Dynatrace
                                       - Graphite
+                                      - CloudWatch
                                       type: string
                                     query:
                                       description: >-
@@ -3156,7 +3205,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3395,7 +3445,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -3794,6 +3845,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3805,7 +3859,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-

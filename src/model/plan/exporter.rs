@@ -3,6 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// From 3.7.6, Traefik starts the name of a Gateway API backend with its route's rule. With the rule's hash in the pattern,
+/// a namespace that has `-svc-` in its name cannot pass for another.
+const TRAEFIK_RULE: &str = ".+-[0-9a-f]{20}-svc-";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Exporter {
     Istio,
@@ -57,14 +61,17 @@ impl Series {
                 buckets: "istio_request_duration_milliseconds_bucket",
                 millis_in_unit: 1.0,
                 matchers: pods.iter().map(|pod| format!(r#"reporter="destination",{pod}"#)).collect(),
-                successes: &[r#"response_code!~"5..|0""#],
+                // A gRPC call fails with HTTP status 200. These are its statuses that blame the server.
+                successes: &[r#"response_code!~"5..|0",grpc_response_status!~"2|4|12|13|14|15""#],
             },
             Exporter::Traefik => Self {
                 counter: "traefik_service_requests_total",
                 buckets: "traefik_service_request_duration_seconds_bucket",
                 millis_in_unit: 1000.0,
                 matchers: prefixes
-                    .map(|it| format!(r#"{it}service=~"{namespace}-{service}-(http-)?[0-9]+@kubernetes.*""#))
+                    .map(|it| {
+                        format!(r#"{it}service=~"({TRAEFIK_RULE})?{namespace}-{service}-(http-)?[0-9]+@kubernetes.*""#)
+                    })
                     .into(),
                 successes: &[r#"code!~"5..|499""#],
             },

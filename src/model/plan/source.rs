@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 pub use super::exporter::Exporter;
 use super::{limit::Limit, secret_ref::SecretRef};
@@ -90,6 +91,9 @@ pub struct Prometheus {
     /// Credentials for the server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
+    /// If true, a result counts though it comes with warnings. By default that is an error, because the data may be partial.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_warnings: bool,
     /// The canary's counters and stable's, once the templates of a comparison are filled in.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -123,7 +127,7 @@ pub struct Web {
     /// An RFC 9535 JSONPath that selects one number, or a string that holds one, such as $.errors.rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub json_path: Option<String>,
-    /// In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite.
+    /// In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<Preset>,
     /// The preset's query, as a template, with no time range. It is asked about the last interval.
@@ -149,6 +153,16 @@ pub enum Preset {
     NewRelic,
     Dynatrace,
     Graphite,
+    CloudWatch,
+}
+
+/// The query of the preset CloudWatch is one expression, or else the API's own list in JSON. None if that is malformed.
+pub(crate) fn metric_data_queries(query: &str) -> Option<Vec<Value>> {
+    if !query.trim_start().starts_with(['[', '{']) {
+        return Some(vec![json!({"Id": "result", "Expression": query.trim(), "Period": 60})]);
+    }
+    let queries: Vec<Value> = serde_json::from_str(query).ok()?;
+    (!queries.is_empty() && queries.iter().all(|it| it["Id"].is_string())).then_some(queries)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

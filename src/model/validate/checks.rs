@@ -4,7 +4,13 @@ use http::Uri;
 
 use super::faults::Faults;
 use crate::model::{
-    plan::{analysis::Check, compare::Compare, limit::Limit, source::Builtin, spec::Plan},
+    plan::{
+        analysis::Check,
+        compare::Compare,
+        limit::Limit,
+        source::{Builtin, Preset},
+        spec::Plan,
+    },
     values::{json::to_text, span::Span, syntax},
 };
 
@@ -57,6 +63,12 @@ impl Faults {
                 (Span::seconds(1)..=Span::seconds(3600)).contains(&interval),
                 &format!("{field}.interval"),
                 "use 1s to 1h",
+            );
+            self.require(
+                interval >= Span::seconds(120)
+                    || check.web.as_ref().is_none_or(|it| it.preset != Some(Preset::CloudWatch)),
+                &format!("{field}.interval"),
+                "CloudWatch is asked about the whole minutes within it; use 2m or more",
             );
             let sources = [check.probe.is_some(), check.prometheus.is_some(), check.web.is_some(), check.job.is_some()];
             self.require(is_one_of(&sources), &field, "set exactly one of probe, prometheus, web and job");

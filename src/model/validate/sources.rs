@@ -7,7 +7,7 @@ use crate::model::{
     plan::{
         exporter::Exporter,
         limit::Limit,
-        source::{HIGHEST_RATE, Preset, Probe, Prometheus, Protocol, Web},
+        source::{HIGHEST_RATE, Preset, Probe, Prometheus, Protocol, Web, metric_data_queries},
         spec::Plan,
         template::Values,
     },
@@ -63,6 +63,18 @@ impl Faults {
             "account",
             "set it with the preset NewRelic, and only then",
         );
+        if web.preset == Some(Preset::CloudWatch) {
+            require(
+                web.secret_ref.is_some(),
+                "secretRef",
+                "CloudWatch takes only signed requests; name a Secret with aws_region",
+            );
+            require(
+                web.query.as_deref().is_none_or(|query| metric_data_queries(query).is_some()),
+                "query",
+                "write one expression, such as a SELECT, or a JSON list of MetricDataQueries, each with an Id",
+            );
+        }
         self.headers(field, &web.headers);
     }
 

@@ -15,7 +15,7 @@ pub fn start(scene: &Scene<'_>, address: &str, targets: &[Value]) -> Result<Proc
     let discovery =
         json!({"role": "pod", "kubeconfig_file": sandbox.kubeconfig("admin"), "namespaces": {"names": [namespace]}});
     let pods = json!({"job_name": "pods", "kubernetes_sd_configs": [discovery], "relabel_configs": labels});
-    let own = json!({"source_labels": ["service"], "regex": format!("{namespace}-.*"), "action": "keep"});
+    let own = json!({"source_labels": ["service"], "regex": format!("(.+-svc-)?{namespace}-.*"), "action": "keep"});
     let traefik =
         json!({"job_name": "traefik", "static_configs": [{"targets": [METRICS]}], "metric_relabel_configs": [own]});
     let config =

@@ -8,7 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{
+    RootCertStore, ServerConfig, ServerConnection, StreamOwned,
+    pki_types::{CertificateDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
 use serde_json::Value;
 
 use crate::process::lock;
@@ -40,13 +44,22 @@ impl Call {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
+
+    /// Empty if the call has none.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
 }
 
 /// Makes a body from the number of calls so far.
 type Page = Box<dyn Fn(usize) -> String + Send>;
 
+/// Makes a status, header lines and a body from the call.
+type Handler = Box<dyn FnMut(&Call) -> (u16, &'static str, String) + Send>;
+
 #[derive(Default)]
 struct State {
+    handlers: BTreeMap<String, Handler>,
     calls: Vec<Call>,
     answers: BTreeMap<String, Option<u16>>,
     bodies: BTreeMap<String, Page>,
@@ -66,11 +79,26 @@ impl Receiver {
 
     /// Also returns the certificate to trust.
     pub fn start_tls() -> Result<(Self, String)> {
-        let issued = rcgen::generate_simple_self_signed(["10.2.0.2".to_owned()])?;
+        Self::start_tls_as("10.2.0.2", None)
+    }
+
+    /// With a certificate for `host`. With `client`, it admits only callers that show that certificate.
+    pub fn start_tls_as(host: &str, client: Option<&str>) -> Result<(Self, String)> {
+        let issued = rcgen::generate_simple_self_signed([host.to_owned()])?;
         let provider = rustls::crypto::CryptoProvider::get_default().context("the lab has not started")?;
         let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-        let config = builder.with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key.into())?;
+        let verifier = match client {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(pem) => {
+                let mut roots = RootCertStore::empty();
+                roots.add(CertificateDer::from_pem_slice(pem.as_bytes())?)?;
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+            }
+        };
+        let config = builder
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![issued.cert.der().clone()], key.into())?;
         Ok((Self::listen(Some(Arc::new(config)))?, issued.cert.pem()))
     }
 
@@ -98,6 +126,11 @@ impl Receiver {
         lock(&self.state).bodies.insert(format!("/{name}"), Box::new(page));
     }
 
+    /// For an answer that depends on the call. Each header line ends with CR LF.
+    pub fn handle(&self, name: &str, handler: impl FnMut(&Call) -> (u16, &'static str, String) + Send + 'static) {
+        lock(&self.state).handlers.insert(format!("/{name}"), Box::new(handler));
+    }
+
     /// Waits for the call with this index.
     #[track_caller]
     pub fn await_call(&self, name: &str, index: usize) -> Call {
@@ -115,9 +148,14 @@ fn serve(mut stream: impl Read + Write + Send + 'static, state: &Mutex<State>) -
     let mut state = lock(state);
     let answer = state.answers.get(&call.path).copied().unwrap_or(Some(200));
     let body = state.bodies.get(&call.path).map_or("because".into(), |page| page(state.calls.len()));
+    let handled = state.handlers.get_mut(&call.path).map(|handler| handler(&call));
+    let (answer, headers, body) =
+        handled.map_or((answer, "", body), |(status, headers, body)| (Some(status), headers, body));
     state.calls.push(call);
     match answer {
-        Some(status) => write!(stream, "HTTP/1.0 {status} Answer\r\nContent-Length: {}\r\n\r\n{body}", body.len())?,
+        Some(status) => {
+            write!(stream, "HTTP/1.0 {status} Answer\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())?
+        }
         None => state.unanswered.push(Box::new(stream)),
     }
     Ok(())
