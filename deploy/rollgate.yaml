@@ -81,7 +81,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -308,6 +309,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -320,7 +326,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -352,12 +359,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -371,7 +379,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -623,7 +632,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1186,7 +1196,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1413,6 +1424,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -1425,7 +1441,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1457,12 +1474,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -1476,7 +1494,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1728,7 +1747,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -2927,7 +2947,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -3148,6 +3169,11 @@ spec:
                                       - IngressNginx
                                       - Pod
                                       type: string
+                                    ignoreWarnings:
+                                      description: >-
+                                        If true, a result counts though it comes with warnings. By default that is an
+                                        error, because the data may be partial.
+                                      type: boolean
                                     query:
                                       description: >-
                                         The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -3160,7 +3186,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3190,12 +3217,13 @@ spec:
                                         as $.errors.rate.
                                       type: string
                                     preset:
-                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                                       enum:
                                       - Datadog
                                       - NewRelic
                                       - Dynatrace
                                       - Graphite
+                                      - CloudWatch
                                       type: string
                                     query:
                                       description: >-
@@ -3209,7 +3237,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3448,7 +3477,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name

@@ -51,7 +51,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -278,6 +279,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -290,7 +296,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -322,12 +329,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -341,7 +349,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -593,7 +602,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1155,7 +1165,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -1382,6 +1393,11 @@ spec:
                               - IngressNginx
                               - Pod
                               type: string
+                            ignoreWarnings:
+                              description: >-
+                                If true, a result counts though it comes with warnings. By default that is an
+                                error, because the data may be partial.
+                              type: boolean
                             query:
                               description: >-
                                 The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -1394,7 +1410,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1426,12 +1443,13 @@ spec:
                                 as $.errors.rate.
                               type: string
                             preset:
-                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                              description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                               enum:
                               - Datadog
                               - NewRelic
                               - Dynatrace
                               - Graphite
+                              - CloudWatch
                               type: string
                             query:
                               description: >-
@@ -1445,7 +1463,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -1697,7 +1716,8 @@ spec:
                           description: >-
                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                            header.NAME; signing-key; and ca.crt.
+                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                            start with oauth2_ or aws_, or google_service_account.
                           type: string
                       required:
                       - name
@@ -2895,7 +2915,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
@@ -3116,6 +3137,11 @@ spec:
                                       - IngressNginx
                                       - Pod
                                       type: string
+                                    ignoreWarnings:
+                                      description: >-
+                                        If true, a result counts though it comes with warnings. By default that is an
+                                        error, because the data may be partial.
+                                      type: boolean
                                     query:
                                       description: >-
                                         The query, as a template. Select the canary by {{ canary.hash }} or {{
@@ -3128,7 +3154,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3158,12 +3185,13 @@ spec:
                                         as $.errors.rate.
                                       type: string
                                     preset:
-                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace or Graphite."
+                                      description: "In place of jsonPath and body, a service whose API is known: Datadog, NewRelic, Dynatrace, Graphite or CloudWatch."
                                       enum:
                                       - Datadog
                                       - NewRelic
                                       - Dynatrace
                                       - Graphite
+                                      - CloudWatch
                                       type: string
                                     query:
                                       description: >-
@@ -3177,7 +3205,8 @@ spec:
                                           description: >-
                                             A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                             cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                            header.NAME; signing-key; and ca.crt.
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
                                           type: string
                                       required:
                                       - name
@@ -3416,7 +3445,8 @@ spec:
                                   description: >-
                                     A Secret with the label rollgate.dev/readable=true, beside the plan; for a
                                     cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
-                                    header.NAME; signing-key; and ca.crt.
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
                                   type: string
                               required:
                               - name
