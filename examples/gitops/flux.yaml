@@ -1,3 +1,5 @@
+# First run kustomize-controller with --feature-gates=CancelHealthCheckOnNewRevision=true, as ./flux-system does.
+# Otherwise Flux applies no revert while a rollout waits at a gate, and the canary keeps its traffic until the timeout.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata: {name: shop, namespace: flux-system}

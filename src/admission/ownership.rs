@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::model::{
     json::{Json, to_text},
-    marks::{MANAGED, MANAGER, RELEASE_MANAGER, is_mark},
+    marks::{HISTORY_OWNERS, MANAGED, MANAGER, OWNERS, RELEASE_MANAGER, is_mark},
 };
 
 fn entries(object: &Value) -> &[Value] {
@@ -81,6 +81,21 @@ pub(super) fn update(case: &mut Case<'_>, field: &str, mark: &str, rewritten: bo
     } else {
         give_back(&mut case.object, &key, owners);
     }
+}
+
+/// The result of a dry run, with the owners that are stored.
+///
+/// Whoever applies a field joins its owners. Tools that look for drift leave `managedFields` out of their comparison,
+/// but not our marks, so they would see a change that only their own question has made.
+pub(super) fn for_dry_run(old: &Value, admitted: &Value) -> Value {
+    let mut result = admitted.clone();
+    let annotations = result.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    for (key, owners) in annotations.into_iter().flatten() {
+        if let Some(stored) = old.annotation(key).filter(|_| key.starts_with(OWNERS) || key == HISTORY_OWNERS) {
+            *owners = stored.into();
+        }
+    }
+    result
 }
 
 /// With no entry at all, the next apply would find every field owned by `before-first-apply`, and conflict.

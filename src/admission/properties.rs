@@ -111,6 +111,7 @@ fn every_patch_applies_once_and_only_to_our_fields() {
                 user_info: User::default(),
                 object: object.clone(),
                 old_object: Value::Null,
+                dry_run: None,
             };
             let response = review.allow(&Admitted { object: admitted.clone(), warnings: Vec::new() });
             let patch = STANDARD.decode(response["response"]["patch"].text()).unwrap();

@@ -5,7 +5,7 @@ use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOp
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Admitted;
+use super::{Admitted, ownership};
 use crate::model::{
     decision::User,
     json::{Json, one_line, to_text},
@@ -23,6 +23,8 @@ pub struct Review {
     pub object: Value,
     #[serde(default)]
     pub old_object: Value,
+    #[serde(default)]
+    pub(super) dry_run: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,7 +56,8 @@ impl Review {
     pub fn allow(&self, admitted: &Admitted) -> Value {
         let mut response = json!({"uid": self.uid, "allowed": true, "warnings": admitted.warnings});
         let mut patch = Patch::default();
-        differences(&mut PointerBuf::new(), &self.object, &admitted.object, &mut patch);
+        let tried = (self.dry_run == Some(true)).then(|| ownership::for_dry_run(&self.old_object, &admitted.object));
+        differences(&mut PointerBuf::new(), &self.object, tried.as_ref().unwrap_or(&admitted.object), &mut patch);
         if !patch.is_empty() {
             response.put(&["patchType"], "JSONPatch");
             response.put(&["patch"], STANDARD.encode(to_text(&patch)));
