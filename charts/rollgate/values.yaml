@@ -13,6 +13,9 @@ replicaCount: 2
 # Gate only these namespaces, with rights in no others. Empty means all but Rollgate's own.
 watchNamespaces: []
 
+# Never gate these namespaces, whatever their labels say, and neither read nor write in them.
+excludedNamespaces: []
+
 # How many rollouts may run at once. 0 means no limit.
 maxRollouts: 0
 
@@ -80,6 +83,20 @@ resources:
   limits:
     cpu: "1"
     memory: 256Mi
+
+# The pods' ports. The API server calls the webhook's, and a private GKE cluster's firewall lets it reach 10250.
+ports:
+  webhook: 8443
+  api: 8444
+  metrics: 8080
+
+# For an API server that cannot reach pods, as on EKS with another CNI than Amazon's. The ports must be free on the nodes.
+hostNetwork: false
+# Empty means ClusterFirst, or ClusterFirstWithHostNet on the host's network.
+dnsPolicy: ""
+
+# Annotations of the MutatingWebhookConfiguration. AKS needs admissions.enforcer/disabled: "true".
+webhookAnnotations: {}
 
 priorityClassName: ""
 nodeSelector: {}

@@ -1,5 +1,6 @@
 # Copy this into your chart's templates. It makes `helm upgrade` last until the rollout has ended, and fail with it.
 # Set rollgate.image to Rollgate's image, and rollgate.workload to a name such as deploy/web.
+# Leave it out under Argo CD, where it would keep every sync running. Under Flux, raise the HelmRelease's spec.timeout.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: "{{ .Release.Name }}-rollgate-wait"}
@@ -26,7 +27,12 @@ spec:
     spec:
       restartPolicy: Never
       serviceAccountName: "{{ .Release.Name }}-rollgate-wait"
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext:
+        runAsNonRoot: true
+        {{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+        runAsUser: 65532
+        {{- end }}
+        seccompProfile: {type: RuntimeDefault}
       containers:
       - name: wait
         image: {{ required "set rollgate.image" .Values.rollgate.image | quote }}

@@ -32,8 +32,11 @@ serviceAccountName: {{ include "rollgate.name" . }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- /* OpenShift assigns the IDs, and refuses any outside the namespace's range. */}}
+  {{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
   runAsUser: 65532
   runAsGroup: 65532
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets: {{ toJson . }}
@@ -58,12 +61,18 @@ securityContext:
 
 {{/* A selector expression for the namespaces that this installation gates. Its own is never one. */}}
 {{- define "rollgate.scope" -}}
+{{- $excluded := .Values.excludedNamespaces | default list }}
+{{- range $excluded }}
+{{- if has . $.Values.watchNamespaces }}
+{{- fail (printf "%s is in both watchNamespaces and excludedNamespaces; remove it from one of them" .) }}
+{{- end }}
+{{- end }}
 {{- if has .Release.Namespace .Values.watchNamespaces }}
 {{- fail "Rollgate cannot gate its own namespace; remove it from watchNamespaces" }}
 {{- else if .Values.watchNamespaces -}}
 {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson .Values.watchNamespaces }}}
 {{- else -}}
-{key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ quote .Release.Namespace }}]}
+{key: kubernetes.io/metadata.name, operator: NotIn, values: {{ prepend $excluded .Release.Namespace | uniq | toJson }}}
 {{- end }}
 {{- end }}
 

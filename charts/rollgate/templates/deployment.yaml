@@ -2,6 +2,14 @@
 {{- $names := list (printf "%s-webhook.%s.svc" $name .Release.Namespace) "localhost" }}
 {{- range list "" ".svc" ".svc.cluster.local" }}
 {{- $names = append $names (printf "%s-api.%s%s" $name $.Release.Namespace .) }}
+{{- end }}
+{{- $usualPorts := dict "webhook" 8443 "api" 8444 "metrics" 8080 }}
+{{- $ports := dict }}
+{{- range $port, $usual := $usualPorts }}
+{{- $_ := set $ports $port (get ($.Values.ports | default dict) $port | default $usual | int) }}
+{{- end }}
+{{- if lt (values $ports | uniq | len) 3 }}
+{{- fail "ports.webhook, ports.api and ports.metrics need a port each; give them three different numbers" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -12,7 +20,12 @@ kind: Deployment
 spec:
   replicas: {{ .Values.replicaCount }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A node has room for one replica, and there may be no spare node.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "rollgate.selector" . | nindent 6 }}
@@ -25,6 +38,12 @@ spec:
       {{- end }}
     spec:
       {{- include "rollgate.pod" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.dnsPolicy | default (empty .Values.hostNetwork | ternary "" "ClusterFirstWithHostNet") }}
+      dnsPolicy: {{ . }}
+      {{- end }}
       topologySpreadConstraints:
       {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
       - topologyKey: {{ . }}
@@ -59,6 +78,14 @@ spec:
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}
+        {{- range .Values.excludedNamespaces }}
+        - --exclude-namespace={{ . }}
+        {{- end }}
+        {{- range $port, $flag := dict "webhook" "webhook" "api" "api" "metrics" "health" }}
+        {{- if ne (get $ports $port) (get $usualPorts $port) }}
+        - "--{{ $flag }}-address=[::]:{{ get $ports $port }}"
+        {{- end }}
+        {{- end }}
         {{- range .Values.routers }}
         - {{ toJson . | printf "--router=%s" | quote }}
         {{- end }}
@@ -80,9 +107,9 @@ spec:
         - {{ quote . }}
         {{- end }}
         ports:
-        - {name: webhook, containerPort: 8443}
-        - {name: api, containerPort: 8444}
-        - {name: metrics, containerPort: 8080}
+        - {name: webhook, containerPort: {{ $ports.webhook }}}
+        - {name: api, containerPort: {{ $ports.api }}}
+        - {name: metrics, containerPort: {{ $ports.metrics }}}
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           periodSeconds: 2

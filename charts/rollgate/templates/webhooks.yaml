@@ -60,6 +60,9 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "rollgate.clusterMetadata" (list . "") }}
+  {{- with .Values.webhookAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 webhooks:
 # A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
 {{- include "rollgate.webhook" (merge (dict "name" "workload" "label" "plan" "namespacePlan" "DoesNotExist"
