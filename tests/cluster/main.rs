@@ -142,6 +142,7 @@ const MODULES: &[&[Test]] = &[
     certificates::TESTS,
     pod_hook::TESTS,
     real_node::TESTS,
+    real_node::argo_cd::TESTS,
 ];
 
 /// Both gates, and these steps on the route.

@@ -1,5 +1,7 @@
 //! The chart's own pods, with their RBAC and security context, on a kubelet, containerd and kube-proxy.
 
+pub mod argo_cd;
+
 use rollgate_lab::{
     Lab,
     api::{items, text},
@@ -19,14 +21,19 @@ crate::tests!(RealNode:
     helm_rolls_back_when_its_hook_fails,
     a_real_kubelets_reasons_fail_the_revision,
     a_daemon_set_rolls_with_its_host_port_and_config,
+    the_server_runs_on_the_hosts_network_and_other_ports,
     the_emergency_page_works,
 );
 
 fn install(lab: &Lab, tag: &str) {
+    install_with(lab, "restricted", &format!("image.tag={tag}"));
+}
+
+fn install_with(lab: &Lab, pod_security: &str, values: &str) {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace",
-        "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+        "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": pod_security}}});
     lab.kubectl("admin", "apply -f -").input(&namespace).ok();
-    let values = format!("--set image.repository=rollgate --set image.tag={tag} --wait --timeout 90s");
+    let values = format!("--set image.repository=rollgate --set {values} --wait --timeout 90s");
     lab.helm(&format!("upgrade --install rollgate charts/rollgate -n {NAMESPACE} --create-namespace {values}")).ok();
     lab.server.await_admission();
     lab.server.await_api();
@@ -216,6 +223,20 @@ fn a_real_kubelets_reasons_fail_the_revision(scene: Scene<'_>) {
         println!("{reason}: failed after {:#}", at("PodFailed").duration_since(at("Started")));
     }
     scene.kubectl("admin", "delete deployments --all").ok();
+}
+
+/// The one node has room for one replica, so an upgrade must stop that before it starts the next.
+fn the_server_runs_on_the_hosts_network_and_other_ports(scene: Scene<'_>) {
+    let lab = scene.lab;
+    let values = "replicaCount=1,hostNetwork=true,ports.webhook=9443,ports.api=9444,ports.metrics=9480";
+    for tag in ["next", "lab"] {
+        install_with(lab, "privileged", &format!("image.tag={tag},{values}"));
+    }
+    for port in [9443, 9444, 9480] {
+        rollgate_lab::wire::connect(&format!("10.244.0.1:{port}")).expect("the node's own address answers");
+    }
+    let scene = halfway(scene.replicas(1));
+    finish(&scene, 1);
 }
 
 /// Runs the commands of the page as they are written.

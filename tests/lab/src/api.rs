@@ -30,6 +30,7 @@ pub fn path(namespace: &str, resource: &str) -> String {
         "virtualrouters" => "apis/appmesh.k8s.aws/v1beta2",
         "trafficsplits" => "apis/split.smi-spec.io/v1alpha4",
         "rolloutrevisions" | "rolloutplans" | "clusterrolloutplans" => "apis/rollgate.dev/v1",
+        "applications" => "apis/argoproj.io/v1alpha1",
         "jobs" => "apis/batch/v1",
         "leases" => "apis/coordination.k8s.io/v1",
         "mutatingwebhookconfigurations" => "apis/admissionregistration.k8s.io/v1",

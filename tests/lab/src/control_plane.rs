@@ -103,14 +103,22 @@ fn write_credentials(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn start_api_server(sandbox: &Sandbox, api: &Api) -> Result<Process> {
-    // HostnameOverride adds a pod field that is newer than the types Rollgate is built with.
     let mut arguments = "--etcd-servers=http://127.0.0.1:2379 --bind-address=10.0.0.1 --advertise-address=10.0.0.1 \
         --tls-cert-file=apiserver.crt --tls-private-key-file=apiserver.key --token-auth-file=tokens.csv \
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://lab.invalid \
         --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
         --disable-admission-plugins=TaintNodesByCondition --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
-        --enable-priority-and-fairness=false --feature-gates=HostnameOverride=true"
+        --enable-priority-and-fairness=false"
         .to_owned();
+    // This gate of Kubernetes 1.34 adds a pod field that is newer than the types Rollgate is built with.
+    if Run::new(Command::new(sandbox.program("kube-apiserver")))
+        .arg("--help")
+        .try_ok()?
+        .text
+        .contains("HostnameOverride")
+    {
+        arguments += " --feature-gates=HostnameOverride=true";
+    }
     if sandbox.nodes == Nodes::Real {
         arguments += " --kubelet-preferred-address-types=InternalIP";
     }

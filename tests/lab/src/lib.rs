@@ -4,6 +4,7 @@
 
 pub mod api;
 mod app;
+pub mod argo_cd;
 pub mod browser;
 mod control_plane;
 pub mod crds;
@@ -32,7 +33,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 pub use control_plane::{API_SERVER, AUDIT_POLICY, token};
 pub use gateway::ENTRY_POINT;
 
@@ -59,9 +60,15 @@ pub struct Lab {
 
 impl Lab {
     /// With simulated nodes, this also installs the chart and runs `rollgate` as its two replicas.
+    ///
+    /// `ROLLGATE_LAB_EXECUTABLE` names another build to take its place.
     pub fn start(sandbox: Sandbox, rollgate: &Path) -> Result<Self> {
         #[expect(deprecated, reason = "the same provider as the product, so that it is built once")]
         drop(rustls::crypto::ring::default_provider().install_default());
+        let rollgate = &match std::env::var_os("ROLLGATE_LAB_EXECUTABLE") {
+            Some(other) => project().join(other).canonicalize().context("ROLLGATE_LAB_EXECUTABLE names no file")?,
+            None => rollgate.to_owned(),
+        };
         let (control_plane, api) = ControlPlane::start(&sandbox)?;
         let kubelet = Arc::new(Kubelet::default());
         let mut daemons = vec![gateway::start(&sandbox, &api)?];

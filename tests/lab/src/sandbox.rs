@@ -113,10 +113,10 @@ pub fn enter(nodes: Nodes, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<
     prepare(&directory)?;
     let mut command = Command::new("unshare");
     command.args(user).args(flags).arg(env::current_exe()?).args(env::args_os().skip(1)).stdin(Stdio::piped());
-    command
-        .env(DIRECTORY, &directory)
-        .env("ROLLGATE_LAB_BIN", programs)
-        .envs((nodes == Nodes::Real).then_some((REAL_NODE, "1")));
+    command.env(DIRECTORY, &directory).env(programs::FOLDER, programs);
+    if nodes == Nodes::Real {
+        command.env(REAL_NODE, "1").env(programs::ARGO_CD_FOLDER, programs::install_argo_cd()?);
+    }
     for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
         command.env_remove(proxy).env_remove(proxy.to_uppercase());
     }
