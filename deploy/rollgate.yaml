@@ -197,6 +197,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1036,6 +1041,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1048,7 +1056,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1294,6 +1302,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -2133,6 +2146,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2145,7 +2161,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -3023,6 +3039,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3826,6 +3847,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3837,7 +3861,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-

@@ -167,6 +167,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -1006,6 +1011,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -1018,7 +1026,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -1263,6 +1271,11 @@ spec:
                           - Fail
                           - Pass
                           type: string
+                        optional:
+                          description: >-
+                            If true, the check is skipped for a workload that it cannot apply to, such as a
+                            probe of pods with no port. Missing data never skips it.
+                          type: boolean
                         probe:
                           description: >-
                             Rollgate sends requests to the canary's pods, and judges their success and
@@ -2102,6 +2115,9 @@ spec:
                         name:
                           description: "One route, by its name without a namespace. Default: all that point at the Service."
                           type: string
+                        optional:
+                          description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                          type: boolean
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2114,7 +2130,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   service:
-                    description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                    description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                     type: string
                   sticky:
                     description: >-
@@ -2991,6 +3007,11 @@ spec:
                                   - Fail
                                   - Pass
                                   type: string
+                                optional:
+                                  description: >-
+                                    If true, the check is skipped for a workload that it cannot apply to, such as a
+                                    probe of pods with no port. Missing data never skips it.
+                                  type: boolean
                                 probe:
                                   description: >-
                                     Rollgate sends requests to the canary's pods, and judges their success and
@@ -3794,6 +3815,9 @@ spec:
                                 name:
                                   description: "One route, by its name without a namespace. Default: all that point at the Service."
                                   type: string
+                                optional:
+                                  description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
+                                  type: boolean
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -3805,7 +3829,7 @@ spec:
                               type: object
                             type: array
                           service:
-                            description: "The Service in front of the workload. Default: the Service with the workload's name, if there is one."
+                            description: "The Service in front of the workload. Default: the Service with the workload's name, or else the only one that selects its pods."
                             type: string
                           sticky:
                             description: >-
