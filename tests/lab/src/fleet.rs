@@ -49,7 +49,8 @@ impl Scene<'_> {
             self.keep_to_own_nodes(&mut template);
         }
         template["spec"]["containers"][0]["ports"][0]["hostPort"] = 18080.into();
-        template["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] = 0.into();
+        // Kubernetes 1.32 refuses a sleep of 0 seconds.
+        template["spec"]["containers"][0].as_object_mut().unwrap().remove("lifecycle");
         let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": max_unavailable}});
         self.workload["kind"] = "DaemonSet".into();
         self.workload["spec"] = json!({"selector": selector, "template": template, "updateStrategy": strategy});
