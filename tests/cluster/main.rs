@@ -162,6 +162,7 @@ const MODULES: &[&[Test]] = &[
     pod_hook::TESTS,
     real_node::TESTS,
     logs::TESTS,
+    real_node::argo_cd::TESTS,
 ];
 
 /// Both gates, and these steps on the route.
