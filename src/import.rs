@@ -1,18 +1,26 @@
 //! Turns Flagger's, Argo Rollouts' and Kruise Rollouts' objects into plans, and says what does not carry over.
 //!
-//! A converter takes each field that it understands out of a copy of the source. What is left is reported.
+//! A converter gets the input as `Field`s, which remember whether they were read. What was not is reported.
 
 mod argo;
+mod argo_alerts;
 mod argo_analysis;
 mod argo_objects;
+mod argo_routing;
+mod backends;
+mod bystanders;
 mod condition;
 mod draft;
+mod field;
 mod flagger;
+mod flagger_changeover;
 mod flagger_checks;
 mod flagger_objects;
 mod kruise;
 mod matches;
 mod query;
+
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -58,7 +66,12 @@ pub struct Converted {
 }
 
 pub fn convert(documents: &[Document], defaults: &Defaults) -> Vec<Converted> {
-    let mut results: Vec<Converted> = Vec::new();
+    convert_all(documents, defaults).0
+}
+
+/// Also returns the remarks on the objects that are part of no conversion.
+pub(crate) fn convert_all(documents: &[Document], defaults: &Defaults) -> (Vec<Converted>, Vec<Remark>) {
+    let (mut results, mut used) = (Vec::<Converted>::new(), HashSet::new());
     for source in documents {
         let converter: fn(&mut Draft<'_>) -> Result<(), String> = match (source.group(), source.kind()) {
             ("flagger.app", "Canary") => flagger::convert,
@@ -74,14 +87,19 @@ pub fn convert(documents: &[Document], defaults: &Defaults) -> Vec<Converted> {
         let outcome = converter(&mut draft);
         if is_taken {
             draft.flag(
-                "metadata.name",
+                &draft.fields(source).get("metadata.name"),
                 "an earlier plan has the same name, and applying both keeps only this one; rename one",
             );
         }
-        results.push(draft.finish(outcome));
+        let (converted, opened) = draft.finish(outcome);
+        results.push(converted);
+        used.extend(opened.into_iter().map(std::ptr::from_ref));
     }
-    results
+    let rest: Vec<&Document> = documents.iter().filter(|it| !used.contains(&std::ptr::from_ref(*it))).collect();
+    (results, bystanders::remarks(&rest))
 }
 
+#[cfg(test)]
+mod completeness;
 #[cfg(test)]
 mod tests;

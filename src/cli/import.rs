@@ -6,7 +6,7 @@ use super::{
     input::Sources,
     output::{self, complain},
 };
-use crate::import::{self, Defaults, Gravity};
+use crate::import::{self, Defaults, Gravity, Remark};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,12 +22,14 @@ pub struct Arguments {
 
 pub fn run(Arguments { sources, flagger_provider, prometheus }: Arguments) -> Result<()> {
     let (documents, unread) = sources.read()?;
-    let results = import::convert(&documents, &Defaults { flagger_provider, prometheus });
+    let (results, others) = import::convert_all(&documents, &Defaults { flagger_provider, prometheus });
+    let word = |remark: &Remark| format!("{:?}", remark.gravity).to_lowercase();
     for converted in &results {
         let mut warnings = String::new();
         for remark in &converted.remarks {
-            let word = format!("{:?}", remark.gravity).to_lowercase();
-            complain(format!("{}: {word}: {}: {}", remark.place, converted.source, remark.text));
+            complain(format!("{}: {}: {}: {}", remark.place, word(remark), converted.source, remark.text));
+        }
+        for remark in converted.remarks.iter().chain(&others) {
             // The plan may be saved and read far from this terminal.
             warnings.extend(
                 (remark.gravity == Gravity::Unsafe)
@@ -38,6 +40,7 @@ pub fn run(Arguments { sources, flagger_provider, prometheus }: Arguments) -> Re
             output::document(&format!("---\n{}{}", std::mem::take(&mut warnings), output::yaml(object)?))?;
         }
     }
+    others.iter().for_each(|remark| complain(format!("{}: {}: {}", remark.place, word(remark), remark.text)));
     ensure!(unread == 0, "{unread} of the files could not be read; the lines above say why");
     ensure!(
         !results.is_empty(),
@@ -50,5 +53,6 @@ pub fn run(Arguments { sources, flagger_provider, prometheus }: Arguments) -> Re
         "of {} in all, {refused} refused, and {weakened} with remarks that affect safety; see above",
         results.len()
     );
+    ensure!(others.iter().all(|it| it.gravity == Gravity::Note), "the input needs rendering; see above");
     Ok(())
 }

@@ -56,6 +56,11 @@ fn bytes(path: &Path) -> std::io::Result<Vec<u8>> {
     source.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
+fn is_manifest(path: &Path) -> bool {
+    let is_known = |ending: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+    path.extension().is_some_and(is_known) || path.ends_with("Kustomization")
+}
+
 /// Hidden folders and links to folders are left out.
 fn walk(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -65,11 +70,7 @@ fn walk(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             walk(&path, found)?;
-        } else if path.is_file()
-            && path
-                .extension()
-                .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
-        {
+        } else if path.is_file() && is_manifest(&path) {
             found.push(path);
         }
         ensure!(found.len() <= MOST_FILES, "there are more than {MOST_FILES} files; name a smaller folder");

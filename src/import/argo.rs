@@ -5,114 +5,129 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    argo_analysis,
-    argo_objects::{self, Services},
-    draft::{Draft, compact, number, span, take},
+    argo_alerts,
+    argo_analysis::{self, Analysis, Run},
+    argo_objects,
+    argo_routing::{self, Services},
+    draft::{Draft, compact},
+    field::{Field, number},
     matches,
     query::Subject,
 };
 use crate::model::{json::Json, span::Span};
 
 pub fn convert(draft: &mut Draft<'_>) -> Result<(), String> {
-    let status = &draft.source.object["status"];
+    let (spec, status) = (draft.spec.clone(), &draft.source.object["status"]);
     draft.require_rest(status["abort"] != true && status["stableRS"] == status["currentPodHash"])?;
-    let (canary, blue_green) = (draft.take("strategy.canary"), draft.take("strategy.blueGreen"));
-    if canary.is_object() == blue_green.is_object() {
+    let (canary, blue_green) = (spec.get("strategy.canary"), spec.get("strategy.blueGreen"));
+    let is_canary = canary.value.is_object();
+    if is_canary == blue_green.value.is_object() {
         return Err("spec.strategy must have exactly one of canary and blueGreen".into());
     }
-    let (field, mut strategy) =
-        if canary.is_object() { ("spec.strategy.canary", canary) } else { ("spec.strategy.blueGreen", blue_green) };
-    let workload = argo_objects::workload(draft, &mut strategy)?;
-    let deadline = draft.take_number("progressDeadlineSeconds")?;
-    draft.set("progressDeadline", deadline.map(|seconds| Span::seconds(seconds.into()).to_string()));
-    let only_reports = draft.take("progressDeadlineAbort") == false;
-    draft.set("onDeadline", only_reports.then_some("Report"));
-    let window = draft.take_number("rollbackWindow.revisions")?.unwrap_or(0).min(100);
-    draft.set("fastTrack.previous", window);
-    draft.set("historyLimit", (window > 10).then_some(window));
-    draft.drop_fields(&["analysis", "restartAt"], "it has no bearing on a plan");
-    for role in ["canaryMetadata", "previewMetadata"] {
-        draft.set("canaryLabels", take(&mut strategy, &format!("{role}.labels")));
+    let strategy = if is_canary { canary } else { blue_green };
+    let workload = argo_objects::workload(draft, &strategy)?;
+    settings(draft, &spec, &strategy)?;
+    argo_alerts::convert(draft);
+    let mut services = Services::read(draft, &strategy);
+    if is_canary {
+        argo_routing::routes(draft, &strategy.key("trafficRouting"), &mut services);
+    } else if services.stable.is_none() {
+        return Err(format!("{} has no activeService", strategy.path));
     }
-    let harmless = "canaryMetadata previewMetadata stableMetadata activeMetadata antiAffinity scaleDownDelayRevisionLimit \
-                    abortScaleDownDelaySeconds minPodsPerReplicaSet replicaProgressThreshold";
-    for key in harmless.split(' ') {
-        if ![Value::Null, json!({})].contains(&take(&mut strategy, key)) {
-            draft.note(&format!("{field}.{key}"), format!("{field}.{key} is left out"));
-        }
-    }
-    let services = Services::take(draft, field, &mut strategy);
+    let is_separated = !is_canary || draft.is_routed();
+    services.hand_over(draft, &strategy, is_separated);
     let subject = Subject {
-        workload,
+        workload: workload.to_owned(),
         is_daemon_set: false,
         service: services.stable.clone().unwrap_or_default(),
         canary_service: services.canary.clone(),
+        former_service: services.former.clone().filter(|_| services.former != services.canary),
     };
-    if field.ends_with("canary") {
-        convert_canary(draft, field, &mut strategy, &services, subject)?;
+    if is_canary {
+        convert_canary(draft, &strategy, subject)?;
     } else {
-        convert_blue_green(draft, field, &mut strategy, &services, &subject)?;
+        convert_blue_green(draft, &strategy, &subject);
     }
-    draft.flag_rest(field, &strategy);
+    argo_analysis::set_failure_threshold(draft);
+    argo_objects::changeover(draft, workload, &services);
     Ok(())
 }
 
-fn convert_blue_green(
-    draft: &mut Draft<'_>,
-    field: &str,
-    strategy: &mut Value,
-    services: &Services,
-    subject: &Subject,
-) -> Result<(), String> {
-    services.stable.as_ref().ok_or(format!("{field} has no activeService"))?;
-    services.hand_over(draft, field, true);
+fn settings(draft: &mut Draft<'_>, spec: &Field<'_>, strategy: &Field<'_>) -> Result<(), String> {
+    let deadline = spec.key("progressDeadlineSeconds").strict_number()?;
+    draft.set("progressDeadline", deadline.map(|seconds| Span::seconds(seconds.into()).to_string()));
+    draft.set("onDeadline", (spec.key("progressDeadlineAbort").switch() == Some(false)).then_some("Report"));
+    let window = spec.get("rollbackWindow.revisions").strict_number()?.unwrap_or(0).min(100);
+    draft.set("fastTrack.previous", window);
+    draft.set("historyLimit", (window > 10).then_some(window));
+    // A Deployment that is created paused starts no pods.
+    if spec.key("paused").is_on() {
+        draft.push("freezes", json!({"reason": "the Rollout was paused"}));
+    }
+    draft.leave_out_each(spec, &["analysis", "restartAt"], "it has no bearing on a plan");
+    for role in ["canaryMetadata", "previewMetadata"] {
+        draft.set("canaryLabels", strategy.key(role).key("labels").take());
+        draft.leave_out_rest(&strategy.key(role), "the canary's pods can only get labels");
+    }
+    draft.leave_out_each(strategy, &["stableMetadata", "activeMetadata"], "only the canary's pods are marked");
+    if strategy.key("antiAffinity").is_set() {
+        strategy.key("antiAffinity").settle();
+        draft.note(
+            strategy,
+            format!("{}.antiAffinity is left out: new pods may share nodes with stable ones", strategy.path),
+        );
+    }
+    let sizes = [
+        "scaleDownDelayRevisionLimit",
+        "abortScaleDownDelaySeconds",
+        "minPodsPerReplicaSet",
+        "replicaProgressThreshold",
+    ];
+    draft.leave_out_each(strategy, &sizes, "the steps and traffic.drain decide how many pods run, and how long");
+    Ok(())
+}
+
+fn convert_blue_green<'a>(draft: &mut Draft<'a>, strategy: &Field<'a>, subject: &Subject) {
     let size =
-        number(&take(strategy, "previewReplicaCount")).filter(|count| *count > 0).map_or(json!("100%"), Value::from);
+        strategy.key("previewReplicaCount").number().filter(|count| *count > 0).map_or(json!("100%"), Value::from);
     let (is_manual, wait) =
-        (take(strategy, "autoPromotionEnabled") == false, span(&take(strategy, "autoPromotionSeconds")));
-    let kept = span(&take(strategy, "scaleDownDelaySeconds")).unwrap_or(Span::seconds(30));
-    let preview = json!({"replicas": size, "weight": 0, "duration": wait.filter(|_| !is_manual).map(String::from), "gate": is_manual.then(|| json!({}))});
+        (strategy.key("autoPromotionEnabled").switch() == Some(false), strategy.key("autoPromotionSeconds"));
+    if is_manual {
+        draft.leave_out(&wait, "it has no effect while autoPromotionEnabled is false");
+    }
+    let kept = strategy.key("scaleDownDelaySeconds").span().unwrap_or(Span::seconds(30));
+    let preview = json!({"replicas": size, "weight": 0, "duration": wait.span().filter(|_| !is_manual).map(String::from), "gate": is_manual.then(|| json!({}))});
     for (mut step, key) in [
         (preview, "prePromotionAnalysis"),
         (json!({"weight": 100, "duration": kept.to_string()}), "postPromotionAnalysis"),
     ] {
-        let analysis = argo_analysis::convert(draft, &format!("{field}.{key}"), take(strategy, key), subject, &[]);
+        let analysis = Analysis::of(draft, &Run::of(&strategy.key(key)), subject);
         step.put(&["checks"], analysis.checks);
         if analysis.is_lost {
             step.put(&["gate"], json!({}));
         }
         draft.push("steps", compact(step));
     }
-    Ok(())
 }
 
-fn convert_canary(
-    draft: &mut Draft<'_>,
-    field: &str,
-    strategy: &mut Value,
-    services: &Services,
-    mut subject: Subject,
-) -> Result<(), String> {
-    let routing = take(strategy, "trafficRouting");
-    argo_objects::routes(draft, &format!("{field}.trafficRouting"), routing.clone(), services);
-    services.hand_over(draft, field, draft.is_routed());
-    subject.canary_service.take_if(|_| !draft.is_routed());
-    if routing.is_null() && services.stable.is_some() {
-        draft.flag(field, "with no router, the stable Service now reaches the canary's pods too");
+fn convert_canary<'a>(draft: &mut Draft<'a>, strategy: &Field<'a>, subject: Subject) -> Result<(), String> {
+    if !strategy.key("trafficRouting").is_set() && !subject.service.is_empty() {
+        draft.flag(strategy, "with no router, the stable Service now reaches the canary's pods too");
     }
-    draft.set("traffic.drain", span(&take(strategy, "scaleDownDelaySeconds")).map(String::from));
-    let shrinks = take(strategy, "dynamicStableScale") == true || !draft.is_routed();
-    let mut background = take(strategy, "analysis");
-    let start = number(&take(&mut background, "startingStep")).unwrap_or(0) as usize;
-    let sources = take(strategy, "steps");
+    draft.set("traffic.drain", strategy.key("scaleDownDelaySeconds").span().map(String::from));
+    let background = strategy.key("analysis");
+    let start = background.key("startingStep").number().unwrap_or(0) as usize;
     let mut steps = Steps { subject, ..Steps::default() };
-    for (index, source) in sources.items().iter().enumerate() {
+    for (index, source) in strategy.key("steps").items().iter().enumerate() {
         steps.is_watched = index >= start;
-        steps.convert(draft, &format!("{field}.steps[{index}]"), source.clone())?;
+        steps.convert(draft, source)?;
     }
-    steps.close(draft, &format!("{field}.analysis"), background);
+    steps.close(draft, &background);
     let has_baseline = draft.plan["steps"].items().iter().any(|step| step["baseline"] == true);
-    draft.set("capacity", (shrinks && !has_baseline && !draft.plan["steps"].is_null()).then_some("Replace"));
+    let (can_shrink, dynamic) = (!has_baseline && !draft.plan["steps"].is_null(), strategy.key("dynamicStableScale"));
+    let shrinks = can_shrink && (!draft.is_routed() || dynamic.is_on());
+    draft.leave_out_rest(&dynamic, "it applies only to steps with a router and no baseline");
+    draft.set("capacity", shrinks.then_some("Replace"));
     Ok(())
 }
 
@@ -135,48 +150,47 @@ struct Steps {
 }
 
 impl Steps {
-    fn convert(&mut self, draft: &mut Draft<'_>, field: &str, mut source: Value) -> Result<(), String> {
-        let weight = take(&mut source, "setWeight");
-        if !weight.is_null() {
-            self.rise(draft, field, number(&weight).ok_or(format!("{field}.setWeight is not a whole number"))?);
+    fn convert<'a>(&mut self, draft: &mut Draft<'a>, source: &Field<'a>) -> Result<(), String> {
+        if let Some(weight) = source.key("setWeight").strict_number()? {
+            self.rise(draft, source, weight);
         }
         for key in ["setCanaryScale", "setHeaderRoute", "setMirrorRoute"] {
-            let change = take(&mut source, key);
-            let applied = match change {
+            let change = source.key(key);
+            let applied = match change.value {
                 Value::Null => Ok(()),
                 _ if !draft.is_routed() => Err("only a router can do that".to_owned()),
                 _ => self.steer(key, &change),
             };
-            applied.unwrap_or_else(|cause| draft.flag(field, format!("{key} is left out: {cause}")));
+            applied.unwrap_or_else(|cause| draft.lose(&change, &cause));
         }
-        let pauses = source.get("pause").is_some();
         let [experiment, analysis, plugin, pause] =
-            ["experiment", "analysis", "plugin", "pause"].map(|key| take(&mut source, key));
-        if !experiment.is_null() {
-            self.experiment(draft, &format!("{field}.experiment"), experiment);
+            ["experiment", "analysis", "plugin", "pause"].map(|key| source.key(key));
+        if experiment.is_set() {
+            self.experiment(draft, &experiment);
         }
-        if !analysis.is_null() {
-            self.judge(draft, &format!("{field}.analysis"), analysis, &[], json!({}));
+        if analysis.is_set() {
+            self.judge(draft, &analysis, &[Run::of(&analysis)], json!({}));
         }
-        if !plugin.is_null() {
+        if plugin.is_set() {
+            let name = plugin.value["name"].text();
             draft.lose_check(
-                field,
-                &format!("plugin {}", plugin["name"].text()),
-                "call a service of yours with a hook",
+                &plugin,
+                &plugin.path,
+                &format!("in place of {name}, call a service of yours with a hook"),
             );
             self.add(json!({"gate": {}}));
         }
-        match span(&pause["duration"]) {
+        let duration = pause.key("duration");
+        match duration.span() {
             Some(duration) => self.add(json!({"duration": duration.to_string()})),
-            None if !pause["duration"].is_null() => return Err(format!("{field}.pause.duration is not a duration")),
-            None if pauses => self.add(json!({"gate": {}})),
+            None if duration.is_set() => return Err(format!("{} is not a duration", duration.path)),
+            None if source.value.get("pause").is_some() => self.add(json!({"gate": {}})),
             None => {}
         }
-        draft.flag_rest(field, &source);
         Ok(())
     }
 
-    fn rise(&mut self, draft: &mut Draft<'_>, field: &str, weight: u32) {
+    fn rise(&mut self, draft: &mut Draft<'_>, field: &Field<'_>, weight: u32) {
         if weight < self.weight {
             draft.flag(field, format!("a weight cannot fall, so it stays at {} in place of {weight}", self.weight));
         } else if weight > self.weight {
@@ -184,24 +198,28 @@ impl Steps {
         }
     }
 
-    fn steer(&mut self, key: &str, change: &Value) -> Result<(), String> {
-        let (name, conditions) = (change["name"].text().to_owned(), change["match"].items());
+    fn steer(&mut self, key: &str, change: &Field<'_>) -> Result<(), String> {
+        let (name, conditions) =
+            (|| change.key("name").text().unwrap_or_default().to_owned(), change.key("match").items());
         match key {
             "setCanaryScale" => {
-                let share = number(&change["weight"]).map(|weight| json!(format!("{}%", weight.min(100))));
-                self.replicas = share
-                    .or(number(&change["replicas"]).map(Value::from))
-                    .filter(|it| number(it) != Some(0))
-                    .unwrap_or_default();
+                let share = change.key("weight").number().map(|weight| json!(format!("{}%", weight.min(100))));
+                let size = share.or_else(|| change.key("replicas").number().map(Value::from));
+                change.key("matchTrafficWeight").is(size.is_none());
+                self.replicas = size.filter(|it| number(it) != Some(0)).unwrap_or_default();
             }
-            _ if conditions.is_empty() => drop((self.matches.remove(&name), self.mirrors.remove(&name))),
+            _ if conditions.is_empty() => drop((self.matches.remove(&name()), self.mirrors.remove(&name()))),
             "setHeaderRoute" => {
-                let headers = conditions.iter().map(|it| matches::value(it["headerName"].text(), &it["headerValue"]));
-                self.matches.insert(name, json!({"headers": headers.collect::<Result<Value, _>>()?}));
+                let header = |it: &Field<'_>| {
+                    matches::value(it.key("headerName").text().unwrap_or_default(), &it.key("headerValue").take())
+                };
+                self.matches
+                    .insert(name(), json!({"headers": conditions.iter().map(header).collect::<Result<Value, _>>()?}));
             }
             _ => {
-                let entries = conditions.iter().map(matches::entry).collect::<Result<Value, _>>()?;
-                self.mirrors.insert(name, compact(json!({"percent": change["percentage"], "match": entries})));
+                let entries = conditions.iter().map(|it| matches::entry(&it.take())).collect::<Result<Value, _>>()?;
+                self.mirrors
+                    .insert(name(), compact(json!({"percent": change.key("percentage").number(), "match": entries})));
             }
         }
         self.is_changed = true;
@@ -230,21 +248,15 @@ impl Steps {
         }
     }
 
-    fn judge(
-        &mut self,
-        draft: &mut Draft<'_>,
-        field: &str,
-        analysis: Value,
-        hashes: &[(String, &str)],
-        mut step: Value,
-    ) {
+    fn judge<'a>(&mut self, draft: &mut Draft<'a>, field: &Field<'_>, runs: &[Run<'a>], mut step: Value) {
         if !self.has_canary && self.weight == 0 && self.replicas.is_null() {
             (self.replicas, self.is_changed) = (1.into(), true);
             if !draft.is_routed() {
                 draft.flag(field, "it needs a canary, so one pod starts here, and with no router it gets requests");
             }
         }
-        let analysis = argo_analysis::convert(draft, field, analysis, &self.subject, hashes);
+        let mut analysis = Analysis::default();
+        runs.iter().for_each(|run| analysis.add(draft, run, &self.subject));
         if analysis.is_lost || (analysis.checks.is_empty() && step["duration"].is_null()) {
             step.put(&["gate"], json!({}));
         }
@@ -252,56 +264,61 @@ impl Steps {
         self.add(step);
     }
 
-    fn experiment(&mut self, draft: &mut Draft<'_>, field: &str, mut experiment: Value) {
-        let templates = take(&mut experiment, "templates");
-        let side = |it: &Value| if it["specRef"] == "stable" { "{{ baseline.hash }}" } else { "{{ canary.hash }}" };
-        let hashes: Vec<_> = templates
-            .items()
-            .iter()
-            .map(|it| (format!("templates.{}.podTemplateHash", it["name"].text()), side(it)))
+    fn experiment<'a>(&mut self, draft: &mut Draft<'a>, experiment: &Field<'a>) {
+        let templates = experiment.key("templates").items();
+        let (baselines, canaries): (Vec<_>, Vec<_>) = templates.iter().partition(|it| it.value["specRef"] == "stable");
+        let variable =
+            |it: &Field<'_>| format!("templates.{}.podTemplateHash", it.key("name").text().unwrap_or_default());
+        let hashes: Vec<_> = (baselines.iter().map(|it| (variable(it), "{{ baseline.hash }}")))
+            .chain(canaries.iter().map(|it| (variable(it), "{{ canary.hash }}")))
             .collect();
-        let weight = templates
-            .items()
-            .iter()
-            .filter(|it| it["specRef"] != "stable")
-            .filter_map(|it| number(&it["weight"]))
-            .max();
-        if let Some(weight) = weight.filter(|weight| *weight > self.weight) {
-            draft.flag(field, format!("the experiment's weight of {weight} is now the canary's, and stays after it"));
+        let heaviest = canaries.iter().map(|it| it.key("weight")).max_by_key(|weight| number(weight.value));
+        if let Some(weight) = heaviest.filter(|it| number(it.value) > Some(self.weight)).and_then(|it| it.number()) {
+            draft.flag(
+                experiment,
+                format!("the experiment's weight of {weight} is now the canary's, and stays after it"),
+            );
             self.weight = weight;
         }
         let is_by_subset = draft.plan["traffic"]["routes"][0]["splitBy"] == "Subset";
-        self.has_baseline =
-            templates.items().iter().any(|it| it["specRef"] == "stable") && self.weight <= 50 && !is_by_subset;
-        draft.note(field, "the experiment runs on the canary's own pods, and a baseline, without its templates' replicas, labels and Services");
-        let step = compact(json!({"duration": span(&take(&mut experiment, "duration")).map(String::from)}));
-        let analyses = take(&mut experiment, "analyses");
-        let args: Value = analyses.items().iter().flat_map(|it| it["args"].items()).cloned().collect();
+        self.has_baseline = !baselines.is_empty() && self.weight <= 50 && !is_by_subset;
+        for template in &templates {
+            if !template.key("specRef").is("canary") && self.has_baseline {
+                template.key("specRef").is("stable");
+            }
+            draft.leave_out_rest(template, "the experiment runs on the canary's own pods, and on a baseline like them");
+        }
+        let step = compact(json!({"duration": experiment.key("duration").span().map(String::from)}));
+        let run = |analysis: &Field<'a>| {
+            analysis.key("name").settle();
+            draft.leave_out(&analysis.key("requiredForCompletion"), "every check of a step must pass");
+            Run {
+                templates: vec![analysis.clone()],
+                arguments: analysis.key("args"),
+                settings: experiment.clone(),
+                hashes: hashes.clone(),
+            }
+        };
+        let runs: Vec<Run<'a>> = experiment.key("analyses").items().iter().map(run).collect();
         self.is_changed = true;
-        self.judge(
-            draft,
-            field,
-            json!({"templates": analyses, "args": args, "dryRun": take(&mut experiment, "dryRun")}),
-            &hashes,
-            step,
-        );
+        self.judge(draft, experiment, &runs, step);
         self.is_changed = std::mem::take(&mut self.has_baseline);
-        draft.flag_rest(field, &experiment);
     }
 
-    fn close(mut self, draft: &mut Draft<'_>, field: &str, background: Value) {
+    fn close<'a>(mut self, draft: &mut Draft<'a>, background: &Field<'a>) {
         self.add(json!({}));
-        let is_wanted = !background["templates"].is_null();
+        let is_wanted = background.key("templates").is_set();
         if is_wanted && !self.done.iter().any(|(_, is_watched)| *is_watched) {
             (self.weight, self.is_changed, self.is_watched) = (self.weight.max(1), true, true);
             self.add(json!({}));
         }
-        let background = argo_analysis::convert(draft, field, background, &self.subject, &[]);
+        let background = Analysis::of(draft, &Run::of(background), &self.subject);
         // The approval must come before all traffic has moved.
         let first = self.done.iter().position(|(_, is_watched)| *is_watched);
         let has_checks = !draft.plan["analysis"]["checks"].is_null();
         for (index, (mut step, is_watched)) in self.done.into_iter().enumerate() {
-            let own = take(&mut step, "checks");
+            let own = step["checks"].clone();
+            step.discard(&["checks"]);
             let watching = background.checks.iter().filter(|_| is_watched).map(|name| json!(name));
             if has_checks {
                 step.put(&["checks"], own.items().iter().cloned().chain(watching).collect::<Value>());

@@ -1,212 +1,117 @@
-//! The Deployment that an Argo Rollout stood for, and its Services and routes without the canary's side.
+//! The Deployment that an Argo Rollout stood for, and the steps from one to the other.
 
-use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};
 
-use super::draft::{Draft, compact, copy_metadata, take};
+use super::{
+    argo_routing::{HASH_LABEL, Services},
+    draft::{Draft, compact, copy_metadata, least_replicas, word},
+    field::Field,
+};
 use crate::model::json::Json;
 
-const HASH_LABEL: &str = "rollouts-pod-template-hash";
-
 /// Returns the Deployment's name.
-pub fn workload(draft: &mut Draft<'_>, strategy: &mut Value) -> Result<String, String> {
-    let keys = ["replicas", "selector", "template", "minReadySeconds", "revisionHistoryLimit", "paused"];
-    let mut spec: Value = keys.into_iter().map(|key| (key, draft.take(key))).collect();
-    let rolling = compact(["maxSurge", "maxUnavailable"].into_iter().map(|key| (key, take(strategy, key))).collect());
-    spec.put(&["strategy"], (rolling != json!({})).then(|| json!({"rollingUpdate": rolling})));
-    let reference = draft.take("workloadRef");
-    move_autoscalers(draft, reference["name"].as_str().unwrap_or(draft.source.name()), &mut spec);
-    draft.note(
-        "spec",
-        "apply the Deployment, wait for its pods, apply the Services and routes, and then delete the Rollout",
-    );
-    if !reference.is_null() {
-        let name = draft.gate_named("spec.workloadRef", &reference)?;
-        match draft.objects.first_mut().filter(|it| it["kind"] == "Deployment") {
-            Some(deployment) => {
-                ["selector", "template"].iter().for_each(|key| spec.discard(&[key]));
-                spec.put(&["replicas"], spec["replicas"].as_u64().unwrap_or(1));
-                json_patch::merge(&mut deployment["spec"], &compact(spec))
-            }
-            None => draft.note("spec.workloadRef", format!("give Deployment {name} the Rollout's replicas, minReadySeconds, paused, maxSurge and maxUnavailable")),
+pub fn workload<'a>(draft: &mut Draft<'a>, strategy: &Field<'a>) -> Result<&'a str, String> {
+    let (source, reference) = (draft.spec.clone(), draft.spec.key("workloadRef"));
+    let name = if reference.is_set() { draft.gate_named(&reference)? } else { draft.source.name() };
+    let least = move_autoscalers(draft, name);
+    let running = draft.source.object["status"]["replicas"].count();
+    let replicas = match source.key("replicas") {
+        replicas if replicas.is_set() => replicas.take(),
+        _ => {
+            let remedy = "start the Deployment with as many pods as run now, and point any autoscaler at it";
+            draft.note(&source, format!("it sets no replicas; {remedy}"));
+            least.max(Some(running).filter(|count| *count > 0)).into()
         }
+    };
+    let settings = [
+        (&["minReadySeconds"][..], &source),
+        (&["revisionHistoryLimit"], &source),
+        (&["strategy", "rollingUpdate", "maxSurge"], strategy),
+        (&["strategy", "rollingUpdate", "maxUnavailable"], strategy),
+    ];
+    let settings = settings.map(|(path, parent)| (path, parent.key(path[path.len() - 1])));
+    let settings: Vec<_> = settings.into_iter().filter(|(_, field)| field.is_set()).collect();
+    if reference.is_set() {
+        adapt(draft, name, replicas, &settings);
         return Ok(name);
     }
+    let mut spec = json!({"replicas": replicas, "selector": source.key("selector").take(), "template": source.key("template").take()});
     if spec["template"]["spec"]["containers"].items().is_empty() || !spec["selector"].is_object() {
         return Err("it needs a selector and a template with containers, or a workloadRef".into());
     }
-    let name = draft.source.name();
+    settings.iter().for_each(|(path, field)| spec.put(path, field.take()));
     let mut deployment = draft.object("apps/v1", "Deployment", name, spec);
-    copy_metadata(&draft.source.object, &mut deployment);
-    if let Err(error) = serde_path_to_error::deserialize::<_, Deployment>(&deployment) {
-        return Err(format!("{} is not valid in a Deployment: {}", error.path(), error.inner()));
-    }
+    copy_metadata(&draft.fields(draft.source).key("metadata"), &mut deployment);
     draft.gate(deployment);
-    Ok(name.to_owned())
+    Ok(name)
 }
 
-/// Points them at the Deployment, which must not start with fewer pods than they had given the Rollout.
-fn move_autoscalers(draft: &mut Draft<'_>, name: &str, spec: &mut Value) {
-    let (autoscalers, is_unset) = (draft.autoscalers(), spec["replicas"].is_null());
-    let least = autoscalers.iter().flat_map(|it| [&it["spec"]["minReplicas"], &it["spec"]["minReplicaCount"]]);
-    let known = least.chain([&draft.source.object["status"]["replicas"]]).filter_map(Value::as_u64).max();
-    if is_unset {
-        spec.put(&["replicas"], known);
-        draft.note(
-            "spec",
-            "it sets no replicas; start the Deployment with as many pods as run now, and point any autoscaler at it",
-        );
-    }
-    for mut autoscaler in autoscalers {
-        autoscaler
-            .put(&["spec", "scaleTargetRef"], json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name}));
-        draft.objects.push(autoscaler);
-    }
-}
-
-pub struct Services {
-    pub stable: Option<String>,
-    pub canary: Option<String>,
-}
-
-impl Services {
-    pub fn take(draft: &mut Draft<'_>, field: &str, strategy: &mut Value) -> Self {
-        if !strategy["pingPong"].is_null() {
-            draft.note(field, "pingPong is left out: the ping Service is the stable one from now on");
-        }
-        let mut first = |keys: [&str; 3]| {
-            keys.map(|key| take(strategy, key)).iter().find_map(|name| Some(name.as_str()?.to_owned()))
-        };
-        Self {
-            stable: first(["stableService", "activeService", "pingPong.pingService"]),
-            canary: first(["canaryService", "previewService", "pingPong.pongService"]),
-        }
-    }
-
-    /// Frees the stable Service of Argo's selector, and gives the canary's name to Rollgate if it will use one.
-    pub fn hand_over(&self, draft: &mut Draft<'_>, field: &str, is_separated: bool) {
-        if let Some(name) = &self.stable {
-            draft.set("traffic.service", name.as_str());
-            match draft.copy("Service", name) {
-                Some(mut service) => {
-                    service.discard(&["spec", "selector", HASH_LABEL]);
-                    draft.objects.push(service);
-                }
-                None => draft.note(field, format!("Service {name} is not in the input")),
-            }
-            draft.note(
-                field,
-                format!(
-                    "Argo's key stays in the live selector until you run: kubectl patch service {name} -p '{}'",
-                    json!({"spec": {"selector": {HASH_LABEL: null}}})
-                ),
-            );
-        }
-        if let Some(name) = &self.canary {
-            draft.set("traffic.canaryService", is_separated.then_some(name.as_str()));
-            draft.note(
-                field,
-                format!(
-                    "delete Service {name}{}",
-                    if is_separated {
-                        "; Rollgate makes it for each rollout"
-                    } else {
-                        ", which nothing steers any more"
-                    }
-                ),
-            );
-        }
-    }
-}
-
-pub fn routes(draft: &mut Draft<'_>, field: &str, mut routing: Value, services: &Services) {
-    routing.discard(&["managedRoutes"]);
-    draft.set("traffic.service", services.stable.clone());
-    if take(&mut routing, "maxTrafficWeight").as_u64().is_some_and(|most| most != 100) {
-        draft.flag(field, "weights are now out of 100, and not out of maxTrafficWeight; convert each step's");
-    }
-    let is_canary =
-        |name: &Value| services.canary.as_deref().is_some_and(|canary| name.text().split('.').next() == Some(canary));
-    let names = |one: Value, many: Value| -> Vec<Value> {
-        [one].into_iter().chain(many.items().iter().cloned()).filter(|it| !it.is_null()).collect()
+/// A Deployment that only lent its template usually has no pods.
+fn adapt(draft: &mut Draft<'_>, name: &str, replicas: Value, settings: &[(&[&str], Field<'_>)]) {
+    let source = draft.spec.clone();
+    draft.leave_out_each(
+        &source,
+        &["selector", "template", "workloadRef.scaleDown"],
+        "the Deployment runs its own pods now",
+    );
+    let Some(document) = draft.find("Deployment", name, None) else {
+        settings.iter().for_each(|(_, field)| draft.leave_out(field, &format!("set it in Deployment {name}")));
+        let live = draft.kubectl(&format!("get {} -o jsonpath='{{.spec.replicas}}'", rollout(draft)));
+        let count = replicas.as_u64().map_or(format!("$({live})"), |count| count.to_string());
+        let purpose = "give the Deployment the Rollout's pods, in its manifest too";
+        return draft.then_run(purpose, &format!("scale deployment/{name} --replicas={count}"));
     };
-    let rule = take(&mut routing, "istio.destinationRule");
-    let (subset, split_by) = (&rule["canarySubsetName"], rule.is_object().then_some("Subset"));
-    if let Some(mut copy) = draft.copy("DestinationRule", rule["name"].text()) {
-        copy.pointer_mut("/spec/subsets").and_then(Value::as_array_mut).into_iter().for_each(|subsets| {
-            subsets.retain(|it| it["name"] != *subset);
-            subsets.iter_mut().for_each(|it| it.discard(&["labels", HASH_LABEL]));
-        });
-        draft.set("traffic.service", copy["spec"]["host"].text().split('.').next());
-        draft.objects.push(copy);
-    } else if rule.is_object() {
-        draft.note(field, format!("remove the canary subset and Argo's label from DestinationRule {}, and set traffic.service to its host", rule["name"].text()));
-    }
-    for service in names(take(&mut routing, "istio.virtualService"), take(&mut routing, "istio.virtualServices")) {
-        if ["routes", "tlsRoutes", "tcpRoutes"].iter().any(|key| !service[key].is_null()) {
-            draft.note(field, "every rule that points at the Service is split now, whatever its name");
+    let own = draft.fields(document).key("spec");
+    let replicas = if replicas.is_null() { own.value["replicas"].count().max(1).into() } else { replicas };
+    let mut spec = own.value.clone();
+    for (path, value) in
+        settings.iter().map(|(path, field)| (*path, field.take())).chain([(&["replicas"][..], replicas)])
+    {
+        let former = own.get(&path.join("."));
+        if *former.value != value {
+            draft.leave_out(&former, "the Rollout's takes its place");
         }
-        let is_canary = |it: &Value| {
-            is_canary(&it["destination"]["host"]) || (subset.is_string() && it["destination"]["subset"] == *subset)
-        };
-        add_route(
-            draft,
-            field,
-            json!({"kind": "VirtualService", "name": service["name"], "splitBy": split_by}),
-            &is_canary,
-        );
+        spec.put(path, value);
     }
-    for name in names(take(&mut routing, "nginx.stableIngress"), take(&mut routing, "nginx.stableIngresses")) {
-        draft.push("traffic.routes", json!({"kind": "Ingress", "name": name}));
-    }
-    let mut plugin = routing["plugins"]["argoproj-labs/gatewayAPI"].clone();
-    routing.discard(&["plugins", "argoproj-labs/gatewayAPI"]);
-    plugin.discard(&["namespace"]);
-    let mut named = vec![("TraefikService", take(&mut routing, "traefik.weightedTraefikServiceName"))];
-    for (kind, key) in [("HTTPRoute", "httpRoute"), ("GRPCRoute", "grpcRoute")] {
-        let listed = take(&mut plugin, &format!("{key}s")).items().iter().map(|it| it["name"].clone()).collect();
-        named.extend(names(take(&mut plugin, key), listed).into_iter().map(|name| (kind, name)));
-    }
-    for (kind, name) in named.into_iter().filter(|(_, name)| !name.is_null()) {
-        add_route(draft, field, json!({"kind": kind, "name": name}), &|backend| is_canary(&backend["name"]));
-    }
-    for router in ["alb", "smi", "apisix", "ambassador", "appMesh", "plugins"] {
-        if take(&mut routing, router).as_object().is_some_and(|settings| router != "plugins" || !settings.is_empty()) {
-            draft.flag_router(&format!("{field}.{router}"), router);
-        }
-    }
-    draft.flag_rest(&format!("{field}.plugins"), &plugin);
-    draft.flag_rest(field, &routing);
+    draft.objects.first_mut().into_iter().for_each(|deployment| deployment.put(&["spec"], compact(spec.clone())));
 }
 
-fn add_route(draft: &mut Draft<'_>, field: &str, route: Value, is_canary: &dyn Fn(&Value) -> bool) {
-    let (kind, name) = (route["kind"].text(), route["name"].text());
-    match draft.copy(kind, name) {
-        Some(mut copy) => {
-            let stable = draft.plan["traffic"]["service"].text();
-            remove_canary(&mut copy["spec"], stable, is_canary);
+/// Points them at the Deployment, and returns the fewest pods that they had given the Rollout.
+fn move_autoscalers(draft: &mut Draft<'_>, name: &str) -> Option<u32> {
+    let autoscalers = draft.autoscalers("argoproj.io", "Rollout", draft.source.name());
+    for autoscaler in &autoscalers {
+        if let Some((mut copy, _)) = draft.copy(autoscaler.kind(), autoscaler.name()) {
+            let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+            json_patch::merge(&mut copy, &json!({"spec": {"scaleTargetRef": target}}));
             draft.objects.push(copy);
         }
-        None => draft.note(field, format!("{kind} {name} is not in the input; remove its backends for the canary")),
     }
-    draft.push("traffic.routes", compact(route));
+    autoscalers.into_iter().map(least_replicas).max()
 }
 
-/// The canary's weight goes to the stable Service. A list that has only the canary is a preview, and stays.
-fn remove_canary(value: &mut Value, stable: &str, is_canary: &dyn Fn(&Value) -> bool) {
-    match value {
-        Value::Array(items) if items.iter().any(is_canary) && !items.iter().all(is_canary) => {
-            let freed =
-                items.extract_if(.., |it| is_canary(it)).fold(0u32, |sum, it| sum.saturating_add(it["weight"].count()));
-            let names = |it: &Value| {
-                [&it["name"], &it["destination"]["host"]].map(|it| it.text().split('.').next() == Some(stable))
-            };
-            let place = items.iter().position(|it| names(it).contains(&true)).unwrap_or(0);
-            let heir = items.get_mut(place).filter(|it| freed > 0 || it["weight"].is_u64());
-            heir.into_iter().for_each(|it| it.put(&["weight"], it["weight"].count().saturating_add(freed)));
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| remove_canary(item, stable, is_canary)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| remove_canary(field, stable, is_canary)),
-        _ => {}
+/// Kruise's kind has the same name.
+fn rollout(draft: &Draft<'_>) -> String {
+    format!("rollouts.argoproj.io/{}", draft.source.name())
+}
+
+/// While the Rollout names a Service, Argo keeps that on its own pods, and those go with the Rollout.
+pub fn changeover(draft: &mut Draft<'_>, workload: &str, services: &Services) {
+    draft.then_apply();
+    draft.then_run("wait for the Deployment's pods", &format!("rollout status deployment/{workload}"));
+    if services.is_steered {
+        let patch = json!([{"op": "replace", "path": "/spec/strategy", "value": {"canary": {}}}]);
+        draft
+            .then_run("make Argo let go of the traffic", &format!("patch {} --type=json -p '{patch}'", rollout(draft)));
+    }
+    for name in services.stable.iter().chain(&services.kept) {
+        let patch = json!({"spec": {"selector": {HASH_LABEL: null}}});
+        draft.then_run("let the Service reach the new pods", &format!("patch service {} -p '{patch}'", word(name)));
+    }
+    draft.then_run("stop the old pods", &format!("delete {}", rollout(draft)));
+    if let Some(name) = services.former.as_ref().filter(|_| services.kept.is_none()) {
+        let effect =
+            if services.canary.is_some() { "Rollgate makes it for each rollout" } else { "nothing steers it any more" };
+        let purpose = format!("{effect}, so unless a route outside of the input uses the canary's Service, delete it");
+        draft.then_run(&purpose, &format!("delete service {}", word(name)));
     }
 }

@@ -1,95 +1,233 @@
-//! Argo Rollouts' conditions on one number, as a check's `min` and `max`.
+//! Argo Rollouts' conditions on one number, as a check's `min`, `max` and `onNoData`.
+
+const DEEPEST: usize = 16;
+/// Each with its opposite.
+const OPERATORS: [(&str, &str); 6] = [(">=", "<"), ("<=", ">"), ("==", "!="), ("!=", "=="), (">", "<="), ("<", ">=")];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bound {
+    pub limit: f64,
+    /// The limit itself does not pass.
+    pub is_strict: bool,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bounds {
-    pub min: Option<f64>,
-    pub max: Option<f64>,
+    pub min: Option<Bound>,
+    pub max: Option<Bound>,
     /// What follows `result`, as in `.errors.rate`.
     pub field: Option<String>,
+    /// Whether an empty result passes. `None` if Argo calls it an error, or inconclusive.
+    pub empty_passes: Option<bool>,
+    pub nan_passes: Option<bool>,
+    /// The conditions say in words what NaN means.
+    pub names_nan: bool,
+}
+
+enum Test {
+    Any(Vec<Test>),
+    All(Vec<Test>),
+    Not(Box<Test>),
+    IsEmpty,
+    IsNan,
+    Compare { field: String, fallback: Option<f64>, operator: (&'static str, &'static str), limit: f64 },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Empty,
+    Nan,
+    /// Some number, of which nothing is known.
+    Number,
 }
 
 /// The values that meet `success` and do not meet `failure`. `None` unless those are one range.
 pub fn bounds(success: &str, failure: &str) -> Option<Bounds> {
-    let mut bounds = Bounds::default();
-    for (text, is_failure) in [(success, false), (failure, true)] {
-        let text = text.replace(" and ", " && ").replace(" or ", " || ").replace(char::is_whitespace, "");
-        let (joint, other) = if is_failure { ("||", "&&") } else { ("&&", "||") };
-        // A guard for missing data only lets it pass, and Rollgate waits for data instead.
-        let mut choices = text.split(other).filter(|part| !part.is_empty() && !is_guard(part));
-        let Some(only) = choices.next() else { continue };
-        if choices.next().is_some() {
-            return None;
-        }
-        only.split(joint).filter(|part| !is_guard(part)).try_for_each(|part| bounds.narrow(part, is_failure))?;
+    let mut bounds = Bounds { names_nan: success.contains("isNaN") || failure.contains("isNaN"), ..Bounds::default() };
+    let mut tests = [None, None];
+    for (index, text) in [success, failure].into_iter().enumerate().filter(|(_, text)| !text.trim().is_empty()) {
+        let words = text.split_whitespace().map(|word| match word {
+            "and" => "&&",
+            "or" => "||",
+            "not" => "!",
+            word => word,
+        });
+        let test = Test::parse(&words.collect::<String>(), DEEPEST)?;
+        bounds.narrow(&test, index == 0)?;
+        tests[index] = Some(test);
     }
+    [bounds.empty_passes, bounds.nan_passes] = [Outcome::Empty, Outcome::Nan].map(|outcome| match &tests {
+        [Some(success), Some(failure)] => match (success.holds(outcome)?, failure.holds(outcome)?) {
+            (_, true) => Some(false),
+            (succeeds, false) => succeeds.then_some(true),
+        },
+        [Some(success), None] => success.holds(outcome),
+        [None, failure] => failure.as_ref()?.holds(outcome).map(|fails| !fails),
+    });
     bounds.min.or(bounds.max).map(|_| bounds)
 }
 
-/// Whether the conditions say in words that missing data is a failure.
-pub fn needs_data(success: &str, failure: &str) -> bool {
-    let [success, failure] = [success, failure].map(|text| text.replace(char::is_whitespace, ""));
-    ["len(result)>0", "len(result)!=0", "!isN"].iter().any(|guard| success.contains(guard))
-        || (["len(result)==0", "isN"].iter().any(|guard| failure.contains(guard)) && !failure.contains("!isN"))
-}
-
-fn is_guard(part: &str) -> bool {
-    let part = part.trim_matches(['!', '(', ')']);
-    ["isNaN(result", "isNaN(result[0]", "isNil(result", "len(result)==0", "len(result)>0", "len(result)!=0"]
-        .contains(&part)
-}
-
-impl Bounds {
-    fn narrow(&mut self, comparison: &str, is_failure: bool) -> Option<()> {
-        let operators = [(">=", "<"), ("<=", ">"), ("==", "!="), ("!=", "=="), (">", "<="), ("<", ">=")];
-        let (operator, opposite) = operators.into_iter().find(|(operator, _)| comparison.contains(operator))?;
-        let (subject, limit) = comparison.split_once(operator)?;
-        let limit = limit.trim_end_matches(')').parse::<f64>().ok().filter(|limit| limit.is_finite())?;
-        let field = field_of(subject.trim_start_matches('('))?;
-        if self.field.replace(field.clone()).is_some_and(|known| known != field) {
-            return None;
+/// Splits at each `joint` outside of parentheses.
+fn split<'a>(text: &'a str, joint: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (index, character) in text.char_indices() {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        if depth == 0 && index >= start && text[index..].starts_with(joint) {
+            parts.push(&text[start..index]);
+            start = index + joint.len();
         }
-        let (min, max) = match if is_failure { opposite } else { operator } {
-            ">=" => (Some(limit), None),
-            "<=" => (None, Some(limit)),
-            // A check's limits are inclusive.
-            ">" => (Some(limit.next_up()), None),
-            "<" => (None, Some(limit.next_down())),
-            "==" => (Some(limit), Some(limit)),
-            _ => return None,
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+impl Test {
+    fn parse(text: &str, depth: usize) -> Option<Self> {
+        let parse = |text: &str| Self::parse(text, depth.checked_sub(1)?);
+        for (joint, join) in [("||", Self::Any as fn(_) -> _), ("&&", Self::All)] {
+            let parts = split(text, joint);
+            if parts.len() > 1 {
+                return parts.into_iter().map(parse).collect::<Option<Vec<_>>>().map(join);
+            }
+        }
+        if let Some(inner) = text.strip_prefix('!') {
+            return parse(inner).map(|test| Self::Not(Box::new(test)));
+        }
+        if let Some(inner) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+            return parse(inner);
+        }
+        match text {
+            "isNaN(result)" | "isNaN(result[0])" => Some(Self::IsNan),
+            "len(result)==0" | "len(result)<1" | "isNil(result)" | "result==nil" => Some(Self::IsEmpty),
+            "len(result)>0" | "len(result)>=1" | "len(result)!=0" | "result!=nil" => {
+                Some(Self::Not(Box::new(Self::IsEmpty)))
+            }
+            _ => Self::comparison(text),
+        }
+    }
+
+    fn comparison(text: &str) -> Option<Self> {
+        let operator = OPERATORS.into_iter().find(|(operator, _)| text.contains(operator))?;
+        let (subject, limit) = text.split_once(operator.0)?;
+        let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
+        let call = |name: &str| subject.strip_prefix(name)?.strip_suffix(')');
+        let (inner, fallback) = match call("default(").and_then(|arguments| arguments.split_once(',')) {
+            Some((inner, fallback)) => (inner, Some(number(fallback)?)),
+            None => (call("asFloat(").unwrap_or(subject), None),
         };
-        self.min = self.min.into_iter().chain(min).reduce(f64::max);
-        self.max = self.max.into_iter().chain(max).reduce(f64::min);
-        Some(())
+        let field = Some(inner.strip_prefix("result")?).filter(|field| *field != "[0]").unwrap_or_default();
+        let is_path = field.starts_with('.') && field.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
+        let limit = number(limit)?;
+        (field.is_empty() || is_path).then(|| Self::Compare { field: field.to_owned(), fallback, operator, limit })
+    }
+
+    /// `None` where it cannot be told. As in Argo, the first part that decides ends the evaluation.
+    fn holds(&self, outcome: Outcome) -> Option<bool> {
+        let until = |tests: &[Self], decisive: bool| {
+            let mut results = tests.iter().map(|test| test.holds(outcome));
+            results.find(|result| *result != Some(!decisive)).unwrap_or(Some(!decisive))
+        };
+        match self {
+            Self::Any(tests) => until(tests, true),
+            Self::All(tests) => until(tests, false),
+            Self::Not(test) => test.holds(outcome).map(|holds| !holds),
+            Self::IsEmpty => Some(outcome == Outcome::Empty),
+            Self::IsNan => (outcome != Outcome::Empty).then_some(outcome == Outcome::Nan),
+            Self::Compare { fallback, operator: (operator, _), limit, .. } => {
+                let value = match outcome {
+                    Outcome::Empty => (*fallback)?,
+                    Outcome::Nan => return Some(*operator == "!="),
+                    Outcome::Number => return None,
+                };
+                Some(match *operator {
+                    "!=" => value != *limit,
+                    _ if value == *limit => operator.contains('='),
+                    _ => operator.starts_with(if value < *limit { '<' } else { '>' }),
+                })
+            }
+        }
     }
 }
 
-fn field_of(subject: &str) -> Option<String> {
-    let call = |name: &str| subject.strip_prefix(name)?.strip_suffix(')');
-    let inner =
-        call("asFloat(").or(call("default(").and_then(|arguments| arguments.split(',').next())).unwrap_or(subject);
-    let field = inner.strip_prefix("result")?;
-    let is_path = field.starts_with('.') && field.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
-    if field.is_empty() || field == "[0]" { Some(String::new()) } else { is_path.then(|| field.to_owned()) }
+impl Bounds {
+    /// Keeps the numbers for which the test gives `wanted`.
+    fn narrow(&mut self, test: &Test, wanted: bool) -> Option<()> {
+        match (test, wanted) {
+            (Test::Not(test), _) => self.narrow(test, !wanted),
+            (Test::All(tests), true) | (Test::Any(tests), false) => {
+                tests.iter().try_for_each(|test| self.narrow(test, wanted))
+            }
+            (Test::All(tests) | Test::Any(tests), _) => {
+                let choices: Vec<&Test> =
+                    tests.iter().filter(|it| it.holds(Outcome::Number) != Some(!wanted)).collect();
+                if let [only] = choices[..] { self.narrow(only, wanted) } else { None }
+            }
+            (Test::IsEmpty | Test::IsNan, _) => (!wanted).then_some(()),
+            (Test::Compare { field, operator: (operator, opposite), limit, .. }, _) => {
+                let operator = if wanted { *operator } else { *opposite };
+                if operator == "!=" || self.field.replace(field.clone()).is_some_and(|known| known != *field) {
+                    return None;
+                }
+                let bound = Bound { limit: *limit, is_strict: !operator.contains('=') };
+                for (known, sign, other_side) in [(&mut self.min, 1.0, '<'), (&mut self.max, -1.0, '>')] {
+                    let tightness = |bound: Bound| (sign * bound.limit, bound.is_strict);
+                    if !operator.starts_with(other_side) && known.is_none_or(|it| tightness(bound) > tightness(it)) {
+                        *known = Some(bound);
+                    }
+                }
+                Some(())
+            }
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::{Bound, bounds};
+
     #[test]
     fn only_a_range_is_taken() {
+        let show = |bound: Option<Bound>| {
+            bound.map_or("any".to_owned(), |it| format!("{}{}", it.limit, if it.is_strict { " excluded" } else { "" }))
+        };
         for (success, failure, wanted) in [
-            ("result[0] >= 0.99", "", Some((Some(0.99), None))),
-            ("isNaN(result) || asFloat(result) <= 5 and result >= 1", "", Some((Some(1.0), Some(5.0)))),
-            ("", "len(result) > 0 && result[0] > 5", Some((None, Some(5.0)))),
-            ("default(result, 0) < 1", "result < 0", Some((Some(0.0), Some(1f64.next_down())))),
+            ("result[0] >= 0.99", "", Some("0.99 to any")),
+            ("isNaN(result) || asFloat(result) <= 5 and result >= 1", "", Some("1 to 5")),
+            ("", "len(result) > 0 && result[0] > 5", Some("any to 5")),
+            ("default(result, 0) < 1", "result < 0", Some("0 to 1 excluded")),
+            ("(len(result) == 0 || result[0] <= 5) && !(result[0] >= 5)", "", Some("any to 5 excluded")),
+            ("result == 2", "", Some("2 to 2")),
             ("result < 1 || result > 5", "", None),
+            ("(result < 1 || result > 5) && result < 9", "", None),
             ("", "result > 1 && result < 5", None),
             ("result[0] * 100 >= 99", "", None),
             ("result.a < 1 && result.b < 1", "", None),
             ("result[1] < 1", "", None),
             ("result == \"ok\"", "", None),
             ("", "", None),
+            (&"(".repeat(100_000), "", None),
         ] {
-            assert_eq!(super::bounds(success, failure).map(|it| (it.min, it.max)), wanted, "{success} / {failure}");
+            let found = bounds(success, failure).map(|it| format!("{} to {}", show(it.min), show(it.max)));
+            assert_eq!(found.as_deref(), wanted, "{success} / {failure}");
+        }
+    }
+
+    #[test]
+    fn missing_data_is_judged_as_argo_does() {
+        for (success, failure, empty_passes, nan_passes) in [
+            ("result[0] < 5", "", None, Some(false)),
+            ("", "result[0] > 5", None, Some(true)),
+            ("result[0] < 5", "result[0] > 9", None, None),
+            ("len(result) == 0 || result[0] < 5", "", Some(true), Some(false)),
+            ("result[0] < 5 || len(result) == 0", "", None, Some(false)),
+            ("len(result) > 0 && result[0] < 5", "", Some(false), Some(false)),
+            ("", "len(result) > 0 && result[0] > 5", Some(true), Some(true)),
+            ("isNaN(result) || result < 5", "", None, Some(true)),
+            ("default(result, 0) < 5", "", Some(true), Some(false)),
+            ("default(result, 0) >= 5", "", Some(false), Some(false)),
+        ] {
+            let found = bounds(success, failure).unwrap();
+            assert_eq!((found.empty_passes, found.nan_passes), (empty_passes, nan_passes), "{success} / {failure}");
         }
     }
 }

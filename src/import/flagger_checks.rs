@@ -3,77 +3,75 @@
 use serde_json::{Value, json};
 
 use super::{
-    draft::{Draft, compact, span, take},
-    query::{Subject, substitute},
+    draft::{Draft, compact},
+    field::Field,
+    query::{Subject, require_query, substitute},
 };
 use crate::model::{json::Json, marks, span::Span};
 
-pub fn add(draft: &mut Draft<'_>, metrics: &Value, provider: &str, subject: &Subject) {
-    let server = draft.take("metricsServer");
-    for (index, mut metric) in metrics.items().iter().cloned().enumerate() {
-        let (field, name) = (format!("spec.analysis.metrics[{index}]"), take(&mut metric, "name").text().to_owned());
-        let (mut range, threshold) = (take(&mut metric, "thresholdRange"), take(&mut metric, "threshold"));
-        if range.is_null() {
-            range.put(
-                &[if name == "request-success-rate" { "min" } else { "max" }],
-                Some(threshold).filter(|it| !it.is_null()).unwrap_or(0.into()),
-            );
-        }
-        let interval = span(&take(&mut metric, "interval")).unwrap_or(Span::seconds(60));
-        let reading = Reading {
-            field: &field,
-            name: &name,
-            subject,
-            server: server.as_str(),
-            variables: take(&mut metric, "templateVariables"),
-        };
-        let (template, query) = (take(&mut metric, "templateRef"), take(&mut metric, "query"));
-        let source = match query.as_str() {
-            _ if ["request-success-rate", "request-duration"].contains(&&*name) => reading.builtin(draft, provider),
-            Some(query) => reading.inline(draft, query),
-            None => reading.templated(draft, &template),
+pub fn add(draft: &mut Draft<'_>, metrics: &Field<'_>, provider: &str, subject: &Subject) {
+    for metric in metrics.items() {
+        let name = metric.key("name").text().unwrap_or_default();
+        let reading = Reading { field: &metric, name, subject };
+        let source = if ["request-success-rate", "request-duration"].contains(&name) {
+            reading.builtin(draft, provider)
+        } else if !metric.key("query").is_blank() {
+            reading.inline(draft, metric.key("query").text().unwrap_or_default())
+        } else {
+            reading.templated(draft, &metric.key("templateRef"))
         };
         match source {
             Ok(mut check) => {
-                json_patch::merge(
-                    &mut check,
-                    &json!({"min": range["min"], "max": range["max"], "interval": interval.to_string(), "onNoData": "Fail"}),
-                );
-                draft.add_check(&name, check);
+                let interval = metric.key("interval").span().unwrap_or(Span::seconds(60));
+                json_patch::merge(&mut check, &limits(&metric, name));
+                json_patch::merge(&mut check, &json!({"interval": interval.to_string(), "onNoData": "Fail"}));
+                draft.add_check(name, check);
+                draft.leave_out_rest(&metric.key("threshold"), "thresholdRange overrides it");
+                for key in ["query", "templateRef", "templateVariables"] {
+                    draft.leave_out_rest(&metric.key(key), "the check's query does not use it");
+                }
             }
             Err(cause) => {
-                draft.lose_check(&field, &format!("metric {name}"), &cause);
+                draft.lose_check(&metric, &format!("metric {name}"), &cause);
                 // The approval must come before all traffic has moved.
                 draft.plan.pointer_mut("/steps/0").into_iter().for_each(|step| step.put(&["gate"], json!({})));
             }
         }
-        draft.flag_rest(&field, &metric);
     }
 }
 
-pub fn secret(draft: &mut Draft<'_>, field: &str, name: &str) -> Value {
-    draft.note(field, format!("Secret {name} must be in the plan's namespace, with the label {}=true, and the chart's secrets.namespaces must allow it", marks::READABLE));
-    json!({"name": name})
+fn limits(metric: &Field<'_>, name: &str) -> Value {
+    let range = metric.key("thresholdRange");
+    if range.is_set() {
+        return json!({"min": range.key("min").take(), "max": range.key("max").take()});
+    }
+    let threshold = Some(metric.key("threshold").take()).filter(|it| !it.is_null()).unwrap_or(0.into());
+    json!({if name == "request-success-rate" { "min" } else { "max" }: threshold})
+}
+
+/// The `secretRef` of a provider.
+pub fn secret(draft: &mut Draft<'_>, provider: &Field<'_>) -> Option<Value> {
+    let name = provider.get("secretRef.name").text()?;
+    draft.note(provider, format!("Secret {name} must be in the plan's namespace, with the label {}=true, and the chart's secrets.namespaces must allow it", marks::READABLE));
+    Some(json!({"name": name}))
 }
 
 struct Reading<'a> {
-    field: &'a str,
+    field: &'a Field<'a>,
     name: &'a str,
     subject: &'a Subject,
-    server: Option<&'a str>,
-    variables: Value,
 }
 
 impl Reading<'_> {
     fn address(&self, draft: &mut Draft<'_>) -> String {
-        let default = draft.defaults.prometheus.clone();
-        if self.server.is_none() {
+        let (default, server) = (draft.defaults.prometheus.clone(), draft.spec.key("metricsServer").text());
+        if server.is_none() {
             draft.note(
                 self.field,
                 format!("Prometheus is taken to be at {default}; --prometheus gives another address"),
             );
         }
-        self.server.map_or(default, str::to_owned)
+        server.map_or(default, str::to_owned)
     }
 
     fn builtin(&self, draft: &mut Draft<'_>, provider: &str) -> Result<Value, String> {
@@ -115,7 +113,7 @@ impl Reading<'_> {
 
     fn filled(&self, draft: &Draft<'_>, query: &str) -> Result<String, String> {
         let (spec, workload) = (&draft.source.object["spec"], self.subject.workload.as_str());
-        substitute(query.trim(), |name| {
+        substitute(&require_query(Some(query))?, |name| {
             let value = match name {
                 "namespace" => "{{ namespace }}",
                 "interval" => "{{ interval }}",
@@ -123,43 +121,42 @@ impl Reading<'_> {
                 "target" => workload,
                 "service" => &self.subject.service,
                 "ingress" | "route" => spec[format!("{name}Ref")]["name"].as_str().unwrap_or(workload),
-                _ => self.variables[name.strip_prefix("variables.")?].as_str()?,
+                _ => self.field.key("templateVariables").key(name.strip_prefix("variables.")?).text()?,
             };
             Some(value.to_owned())
         })
     }
 
-    fn templated(&self, draft: &mut Draft<'_>, reference: &Value) -> Result<Value, String> {
-        let name = reference["name"].as_str().ok_or("it has no query and no templateRef")?;
-        let template = draft.find("MetricTemplate", name, reference["namespace"].as_str());
-        let spec =
-            &template.ok_or(format!("MetricTemplate {name} is not in the input; name its file too"))?.object["spec"];
-        let (query, mut provider) = (self.filled(draft, spec["query"].text())?, spec["provider"].clone());
-        let (kind, address) = (take(&mut provider, "type"), take(&mut provider, "address"));
-        let secret = take(&mut provider, "secretRef.name").as_str().map(|name| secret(draft, self.field, name));
-        if take(&mut provider, "insecureSkipVerify") == true {
-            draft.note(self.field, "insecureSkipVerify is left out: put the server's CA in the Secret's key ca.crt");
-        }
-        let (preset, default) = match kind.text() {
-            "prometheus" => {
-                draft.flag_rest(&format!("MetricTemplate {name}: spec.provider"), &provider);
-                let query = self.subject.narrow(draft, self.field, self.name, &query);
-                return Ok(compact(json!({"prometheus": {"address": address, "query": query, "secretRef": secret}})));
-            }
-            "datadog" => ("Datadog", "https://api.datadoghq.com"),
-            "dynatrace" => ("Dynatrace", ""),
+    fn templated(&self, draft: &mut Draft<'_>, reference: &Field<'_>) -> Result<Value, String> {
+        let name = reference.key("name").text().ok_or("it has no query and no templateRef")?;
+        let template = draft.find("MetricTemplate", name, reference.key("namespace").text());
+        let template = template.ok_or(format!("MetricTemplate {name} is not in the input; name its file too"))?;
+        let spec = draft.fields(template).key("spec");
+        let (query, provider) =
+            (self.filled(draft, spec.key("query").text().unwrap_or_default())?, spec.key("provider"));
+        let (kind, address) = (provider.key("type").text().unwrap_or_default(), provider.key("address").text());
+        let preset = match kind {
+            "prometheus" => None,
+            "datadog" => Some(("Datadog", "https://api.datadoghq.com")),
+            "dynatrace" => Some(("Dynatrace", "")),
             "newrelic" | "graphite" => {
-                return Err(format!(
-                    "Rollgate asks {} in another way; write it as a web check with that preset",
-                    kind.text()
-                ));
+                return Err(format!("Rollgate asks {kind} in another way; write it as a web check with that preset"));
             }
             other => return Err(format!("Rollgate has no provider {other}; use a web or job check")),
+        };
+        draft.open(template);
+        let secret = secret(draft, &provider);
+        if provider.key("insecureSkipVerify").is_on() {
+            draft.leave_out(&provider.key("insecureSkipVerify"), "put the server's CA in the Secret's key ca.crt");
+        }
+        let Some((preset, default)) = preset else {
+            let query = self.subject.narrow(draft, self.field, self.name, &query);
+            return Ok(compact(json!({"prometheus": {"address": address, "query": query, "secretRef": secret}})));
         };
         self.subject.vet(draft, self.field, self.name, &query);
         draft.note(self.field, format!("check {} now takes the mean over its interval", self.name));
         Ok(compact(
-            json!({"web": {"preset": preset, "url": address.as_str().unwrap_or(default), "query": query, "secretRef": secret}}),
+            json!({"web": {"preset": preset, "url": address.unwrap_or(default), "query": query, "secretRef": secret}}),
         ))
     }
 }

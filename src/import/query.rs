@@ -1,6 +1,6 @@
 //! Makes a query select the canary. Canary and stable now share a workload name, and the Service has only stable pods.
 
-use super::draft::Draft;
+use super::{draft::Draft, field::Field};
 
 const POD_LABELS: [&str; 4] = ["pod", "pod_name", "kubernetes_pod_name", "exported_pod"];
 const WORKLOAD_LABELS: [&str; 8] = [
@@ -22,6 +22,20 @@ pub struct Subject {
     pub service: String,
     /// Only if it will exist.
     pub canary_service: Option<String>,
+    /// One that had the canary's pods, and no longer will.
+    pub former_service: Option<String>,
+}
+
+/// No server could answer an empty one.
+pub fn require_query(query: Option<&str>) -> Result<String, String> {
+    Ok(query.map(str::trim).filter(|query| !query.is_empty()).ok_or("its query is empty")?.to_owned())
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_alphanumeric());
+    let is_whole =
+        |at: usize| is_edge(text[..at].chars().next_back()) && is_edge(text[at + word.len()..].chars().next());
+    !word.is_empty() && text.match_indices(word).any(|(at, _)| is_whole(at))
 }
 
 /// Replaces each `{{ NAME }}`. An error is the first name that has no value.
@@ -85,12 +99,11 @@ impl Subject {
     }
 
     fn is_named_in(&self, text: &str) -> bool {
-        let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_alphanumeric());
-        [&self.workload, &self.service].into_iter().filter(|name| !name.is_empty()).any(|name| {
-            text.match_indices(name.as_str()).any(|(at, _)| {
-                is_edge(text[..at].chars().next_back()) && is_edge(text[at + name.len()..].chars().next())
-            })
-        })
+        has_word(text, &self.workload) || has_word(text, &self.service)
+    }
+
+    fn former_service_in(&self, text: &str) -> Option<&str> {
+        self.former_service.as_deref().filter(|name| has_word(&text.replace("{{ canary.", ""), name))
     }
 
     /// The workload's name and then an expression, and not the name of another that begins like it.
@@ -107,7 +120,7 @@ impl Subject {
     }
 
     /// Rewrites a PromQL query where that is sure to be right, and flags it where not.
-    pub fn narrow(&self, draft: &mut Draft<'_>, field: &str, check: &str, query: &str) -> String {
+    pub fn narrow(&self, draft: &mut Draft<'_>, field: &Field<'_>, check: &str, query: &str) -> String {
         let query = query.replace("rollouts_pod_template_hash", "pod_template_hash");
         let (mut edits, mut doubts) = (Vec::new(), Vec::new());
         for matchers in selectors(&query) {
@@ -133,12 +146,20 @@ impl Subject {
         }
         let mut narrowed = query.clone();
         edits.iter().rev().for_each(|(range, text)| narrowed.replace_range(range.clone(), text));
-        if let Some(range) = doubts.into_iter().next() {
+        if let Some(service) = self.former_service_in(&query) {
+            self.flag(draft, field, check, service);
+        } else if let Some(range) = doubts.into_iter().next() {
             self.flag(draft, field, check, &query[range]);
         } else if !edits.is_empty() && ["vector(", "absent"].iter().any(|word| query.contains(word)) {
             draft.flag(field, format!("check {check} now selects the canary's pods, and its fallback value would hide it if the series lack that label; try the query"));
         } else if !edits.is_empty() {
-            draft.note(field, format!("check {check} selected by workload name, and now by {}; without that label it gets no data, and never passes", self.pods("pod")));
+            draft.note(
+                field,
+                format!(
+                    "check {check} selected by workload name, and now by {}; without that label it gets no data",
+                    self.pods("pod")
+                ),
+            );
         } else if !self.finds_canary(&query) {
             draft.note(field, format!("check {check} does not tell the canary from stable, as before"));
         }
@@ -146,15 +167,17 @@ impl Subject {
     }
 
     /// For a query in a language that is not rewritten.
-    pub fn vet(&self, draft: &mut Draft<'_>, field: &str, check: &str, text: &str) {
+    pub fn vet(&self, draft: &mut Draft<'_>, field: &Field<'_>, check: &str, text: &str) {
         if text.contains("rollouts-pod-template-hash") || text.contains("rollouts_pod_template_hash") {
             draft.flag(field, format!("check {check} selects by Argo's own pod label; use pod-template-hash"));
+        } else if let Some(service) = self.former_service_in(text) {
+            self.flag(draft, field, check, service);
         } else if self.is_named_in(text) && !self.finds_canary(text) {
             self.flag(draft, field, check, &self.workload);
         }
     }
 
-    fn flag(&self, draft: &mut Draft<'_>, field: &str, check: &str, by: &str) {
+    fn flag(&self, draft: &mut Draft<'_>, field: &Field<'_>, check: &str, by: &str) {
         draft.flag(field, format!("check {check} selects by {by}, which may now measure stable, alone or with the canary; select by {{{{ canary.hash }}}} or {{{{ canary.service }}}}"));
     }
 }
