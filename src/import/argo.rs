@@ -105,6 +105,9 @@ fn convert_blue_green<'a>(draft: &mut Draft<'a>, strategy: &Field<'a>, subject: 
         step.put(&["checks"], analysis.checks);
         if analysis.is_lost {
             step.put(&["gate"], json!({}));
+            if step["weight"] == 0 {
+                draft.leave_out(&strategy.key("autoPromotionEnabled"), "the preview waits for an approval in any case");
+            }
         }
         draft.push("steps", compact(step));
     }

@@ -1,6 +1,6 @@
 //! Argo's AnalysisTemplates, as checks.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use serde_json::{Value, json};
 
@@ -66,10 +66,11 @@ impl Analysis {
             let name = metric.key("name").text().unwrap_or_default();
             let patterns = dry_runs.iter().map(|it| it.key("metricName"));
             let is_dry = patterns.filter(|pattern| pattern.is(name) || pattern.is(".*")).count() > 0;
-            let reading = Reading { metric: &metric, name, arguments: &arguments, subject, is_dry };
+            let reading =
+                Reading { metric: &metric, name, arguments: &arguments, subject, is_dry, texts: RefCell::default() };
             match arguments.fill(metric.value).and_then(|_| reading.check(draft)) {
                 Ok(check) => {
-                    arguments.settle_those_in(metric.value, &declared);
+                    arguments.settle_those_in(&reading.texts.borrow(), &declared);
                     self.checks.push(draft.add_check(name, check));
                 }
                 Err(cause) if is_dry => {
@@ -83,9 +84,7 @@ impl Analysis {
             }
         }
         for argument in &declared {
-            let why = "no converted metric uses it, or the Rollout gives another value";
-            ["value", "valueFrom"].iter().for_each(|key| draft.leave_out_rest(&argument.key(key), why));
-            draft.leave_out_rest(&argument.key("name"), why);
+            draft.leave_out_rest(argument, "no check uses it, or the Rollout gives another value");
         }
         dry_runs
             .iter()
@@ -149,8 +148,8 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn settle_those_in(&self, metric: &Value, declared: &[Field<'_>]) {
-        let text = metric.to_string().replace(' ', "");
+    fn settle_those_in(&self, texts: &str, declared: &[Field<'_>]) {
+        let text = texts.replace(' ', "");
         for (name, (_, source)) in self.0.iter().filter(|(name, _)| text.contains(&format!("{{{{{name}}}}}"))) {
             source.settle();
             declared.iter().for_each(|argument| _ = argument.key("name").is(name.trim_start_matches("args.")));
@@ -203,11 +202,18 @@ struct Reading<'r, 'a> {
     arguments: &'r Arguments<'a>,
     subject: &'r Subject,
     is_dry: bool,
+    /// Of the fields that were filled in, which tell what arguments the check uses.
+    texts: RefCell<String>,
 }
 
 impl<'a> Reading<'_, 'a> {
+    fn fill(&self, value: &Value) -> Result<Value, String> {
+        self.texts.borrow_mut().push_str(&value.to_string());
+        self.arguments.fill(value)
+    }
+
     fn read<T>(&self, field: &Field<'_>, expected: &'static str, parse: fn(&Value) -> Option<T>) -> Option<T> {
-        field.read(expected, |value| parse(&self.arguments.fill(value).ok()?))
+        field.read(expected, |value| parse(&self.fill(value).ok()?))
     }
 
     fn text(&self, field: &Field<'_>) -> Option<String> {
@@ -269,7 +275,7 @@ impl<'a> Reading<'_, 'a> {
             return draft.leave_out(&field, "a check with the mode Report never rolls back");
         }
         // -1 turns it off.
-        let is_off = self.arguments.fill(field.value).is_ok_and(|limit| limit == -1 || limit == "-1");
+        let is_off = self.fill(field.value).is_ok_and(|limit| limit == -1 || limit == "-1");
         let limit = (!is_off).then(|| self.number("failureLimit").unwrap_or(0));
         draft.failure_limits.push((field, limit));
     }
@@ -295,7 +301,7 @@ impl<'a> Reading<'_, 'a> {
         let header = |it: &Field<'_>| Some((self.text(&it.key("key"))?, self.text(&it.key("value"))?));
         let headers: Value = source.key("headers").items().iter().filter_map(header).collect();
         let body = match source.key("jsonBody") {
-            body if body.is_set() => Some(self.arguments.fill(&body.take())?.to_string()),
+            body if body.is_set() => Some(self.fill(&body.take())?.to_string()),
             _ => self.text(&source.key("body")),
         };
         let url = self.text(&source.key("url")).filter(|url| !url.is_empty()).ok_or("it has no url")?;
@@ -326,8 +332,7 @@ impl<'a> Reading<'_, 'a> {
     }
 
     fn job(&self, draft: &mut Draft<'_>, job: &Field<'_>) -> Result<Value, String> {
-        let template =
-            self.arguments.fill(&json!({"metadata": job.key("metadata").take(), "spec": job.key("spec").take()}))?;
+        let template = self.fill(&json!({"metadata": job.key("metadata").take(), "spec": job.key("spec").take()}))?;
         let template = compact(template);
         let text = template.to_string();
         if text.contains("{{") {

@@ -107,6 +107,7 @@ pub fn changeover(draft: &mut Draft<'_>, workload: &str, services: &Services) {
         let patch = json!({"spec": {"selector": {HASH_LABEL: null}}});
         draft.then_run("let the Service reach the new pods", &format!("patch service {} -p '{patch}'", word(name)));
     }
+    draft.then("check that the new pods get requests");
     draft.then_run("stop the old pods", &format!("delete {}", rollout(draft)));
     if let Some(name) = services.former.as_ref().filter(|_| services.kept.is_none()) {
         let effect =

@@ -33,10 +33,10 @@ pub fn routes_to(draft: &Draft<'_>, service: &str) -> Vec<String> {
     let source = draft.source;
     let uses = |route: &&Document| {
         let is_source = |owner: &Value| owner["kind"] == source.kind() && owner["name"] == source.name();
-        let is_near = draft.find(route.kind(), route.name(), None).is_some_and(|near| std::ptr::eq(near, *route));
+        let is_near = || draft.find(route.kind(), route.name(), None).is_some_and(|near| std::ptr::eq(near, *route));
         let printed =
             draft.objects.iter().find(|it| it["kind"] == route.kind() && it["metadata"]["name"] == route.name());
-        let object = printed.filter(|_| is_near).unwrap_or(&route.object);
+        let object = printed.filter(|_| is_near()).unwrap_or(&route.object);
         let is_wanted = |name: &str, namespace: Option<&str>| {
             let namespace = namespace.unwrap_or(route.namespace());
             name == service

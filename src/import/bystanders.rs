@@ -15,8 +15,11 @@ pub fn remarks(documents: &[&Document]) -> Vec<Remark> {
         if is_kustomization(document) {
             let (gravity, text) = rendering_hint(document);
             remarks.push(remark(gravity, text));
+        } else if is_misspelt(document) {
+            let remedy = "import does not know its apiVersion and kind; check how they are spelt";
+            remarks.push(remark(Gravity::Note, format!("{} is not converted: {remedy}", document.title())));
         } else if is_of_a_peer(document) {
-            let cause = "no converted Canary or Rollout can use it";
+            let cause = "it is part of no plan";
             remarks.push(remark(Gravity::Note, format!("{} is not converted: {cause}", document.title())));
         } else if !document.kind().is_empty() {
             others.push(*document);
@@ -29,6 +32,12 @@ pub fn remarks(documents: &[&Document]) -> Vec<Remark> {
         remarks.push(Remark { gravity: Gravity::Note, place: first.place(""), text });
     }
     remarks
+}
+
+/// Files that are no objects at all, such as a chart's values, have no metadata.
+fn is_misspelt(document: &Document) -> bool {
+    let kind = document.kind().to_lowercase();
+    (kind.is_empty() && !document.name().is_empty()) || ["canary", "rollout"].contains(&kind.as_str())
 }
 
 fn is_of_a_peer(document: &Document) -> bool {

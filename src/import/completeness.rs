@@ -125,11 +125,14 @@ fn yaml_files(folder: &Path) -> Vec<PathBuf> {
 /// Asserts that wherever `edits` gives other values, one changes the output, or a remark names the place.
 fn assert_noticed(edits: impl Fn(&Place, &Value) -> Vec<Value>) {
     let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/import");
-    let folders = [own].into_iter().chain(std::env::var_os("ROLLGATE_IMPORT_MANIFESTS").map(PathBuf::from));
+    let folders = [own.clone()].into_iter().chain(std::env::var_os("ROLLGATE_IMPORT_MANIFESTS").map(PathBuf::from));
     let (mut silent, mut tried, mut inputs) = (Vec::new(), 0, 0);
     for file in folders.flat_map(|folder| yaml_files(&folder)) {
         let documents = files::read(&file.display().to_string(), &std::fs::read(&file).unwrap()).unwrap_or_default();
-        let Some(output) = import(&documents) else { continue };
+        let Some(output) = import(&documents) else {
+            assert!(!file.starts_with(&own), "{file:?} gives no plan");
+            continue;
+        };
         inputs += 1;
         for (index, document) in documents.iter().enumerate().filter(|(_, it)| !is_listed_as_unused(it, &output)) {
             let mut found = Vec::new();

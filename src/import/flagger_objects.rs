@@ -97,10 +97,13 @@ fn service_object(draft: &mut Draft<'_>, target: &Value, name: &str, port: u32) 
     }
     if selector.is_null() {
         selector = json!({"app": target["name"]});
-        let guess = format!("Service {name} is taken to select app={}", target["name"].text());
-        draft.note(
-            &settings,
-            format!("{guess}, and has no pods if that is wrong; add the workload to the input, or check that"),
+        let (kind, workload) = (target["kind"].text().to_lowercase(), target["name"].text());
+        draft.then_run(
+            &format!(
+                "Service {name} is taken to select app={workload}, and would have no pods if that is wrong; \
+                 add the workload to the input, or compare with its selector"
+            ),
+            &format!("get {kind}/{workload} -o wide"),
         );
     }
     service.put(&["spec", "selector"], selector);

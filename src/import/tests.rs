@@ -351,3 +351,17 @@ fn a_kustomization_asks_to_be_rendered() {
         );
     }
 }
+
+#[test]
+fn an_object_that_is_not_used_is_named() {
+    for (from, to, remark) in [
+        ("kind: Service\n", "", "search is not converted: import does not know its apiVersion and kind"),
+        ("kind: Rollout", "kind: rollout", "rollout search is not converted: import does not know"),
+        ("templateName: healthy", "templateName: other", "AnalysisTemplate healthy is not converted"),
+        ("stableService: search", "stableService: other", "neither changed nor printed: Service search"),
+    ] {
+        let (_, remarks) =
+            convert_all(&files::read("in.yaml", ARGO.replace(from, to).as_bytes()).unwrap(), &defaults());
+        assert!(remarks.iter().any(|it| it.text.contains(remark)), "{remarks:#?}");
+    }
+}

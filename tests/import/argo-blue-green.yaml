@@ -2,7 +2,7 @@ apiVersion: argoproj.io/v1alpha1
 kind: ClusterAnalysisTemplate
 metadata: {name: quick}
 spec:
-  args: [{name: host}, {name: unused, value: a}, {name: tries, value: "9"}]
+  args: [{name: host}, {name: patience, value: "10"}, {name: tries, value: "9"}]
   dryRun: [{metricName: spend}]
   measurementRetention: [{metricName: latency, limit: 20}]
   metrics:
@@ -23,7 +23,7 @@ spec:
     failureLimit: 4
     successCondition: len(result) == 0 || result[0] < 1
     provider:
-      prometheus: {address: "http://prometheus:9090", query: sum(increase(restarts_total[5m])), timeout: 10}
+      prometheus: {address: "http://prometheus:9090", query: "sum(increase(restarts_total[5m]))", timeout: "{{ args.patience }}"}
   - name: spend
     interval: 1m
     failureLimit: 1
