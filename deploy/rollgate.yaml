@@ -1054,6 +1054,10 @@ spec:
                         optional:
                           description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                           type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2169,6 +2173,10 @@ spec:
                         optional:
                           description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                           type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -3880,6 +3888,10 @@ spec:
                                 optional:
                                   description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                                   type: boolean
+                                settle:
+                                  description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:
@@ -4887,6 +4899,36 @@ webhooks:
     expression: |-
       !(request.namespace in []) && (object.metadata.?annotations[?'rollgate.dev/config'].hasValue()
         || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet'))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# OpenTelemetry's operator finds no Deployment above a canary. This entry takes the pods that it has named, or will name.
+- name: pod-telemetry.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/pod
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'ReplicaSet')
+      && (object.metadata.?annotations.orValue({}).exists(key, key.startsWith('instrumentation.opentelemetry.io/inject-'))
+        || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(it, it.?env.orValue([]).exists(env,
+          env.name == 'OTEL_RESOURCE_ATTRIBUTES' && env.?value.orValue('').contains('k8s.replicaset.name=')
+          && !env.value.contains('k8s.deployment.name='))))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'

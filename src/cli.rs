@@ -1,6 +1,7 @@
 //! The command line. Apart from `serve`, every command needs only a kubeconfig.
 
 mod approve;
+mod calls;
 mod dashboard;
 mod decide;
 mod diff;
@@ -193,7 +194,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
         Command::Restart(arguments) => restart::run(&session.await?, arguments).await,
         Command::History(arguments) => history::run(&session.await?, arguments).await,
         Command::Wait(arguments) => wait::run(&session.await?, arguments).await,
-        Command::Release(arguments) => free::run(&session.await?, arguments, names_namespace).await,
+        Command::Release(arguments) => free::run(session.await?, arguments, names_namespace).await,
         Command::Serve(arguments) => serve::run(session.await?, *arguments).await,
         Command::Crds { markdown: true, .. } => output::document(reference::markdown().trim_end()),
         Command::Crds { status_markdown: true, .. } => output::document(reference::status_markdown().trim_end()),

@@ -4,7 +4,7 @@ mod alert;
 mod caller;
 mod cloud_watch;
 mod hook;
-mod job;
+pub(crate) mod job;
 pub mod load;
 mod probe;
 mod prometheus;

@@ -38,6 +38,9 @@ pub struct Arguments {
     /// With --all: only these namespaces, separated by commas
     #[arg(long, value_delimiter = ',', conflicts_with = "target", value_parser = crate::app::namespace_name)]
     within: Vec<String>,
+    /// With --all: not these namespaces, separated by commas
+    #[arg(long, value_delimiter = ',', conflicts_with = "target", value_parser = crate::app::namespace_name)]
+    exclude_namespace: Vec<String>,
     /// Change nothing; list what would be freed, and exit 1 if there is anything
     #[arg(long)]
     check: bool,
@@ -46,7 +49,9 @@ pub struct Arguments {
     timeout: Span,
 }
 
-pub async fn run(session: &Session, mut arguments: Arguments, names_namespace: bool) -> Result<()> {
+pub async fn run(mut session: Session, mut arguments: Arguments, names_namespace: bool) -> Result<()> {
+    session.cluster.exclude(std::mem::take(&mut arguments.exclude_namespace));
+    let session = &session;
     if arguments.all && names_namespace {
         ensure!(arguments.within.is_empty(), "give either -n or --within");
         arguments.within.push(session.namespace.clone());

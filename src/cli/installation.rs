@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, Place, Result},
+    egress::guard::Allowed,
     model::{
         config_scope::ConfigScope, custom_router::CustomRouter, decision::User, handle::Handle, json::Json, kind::Kind,
         span::Span,
@@ -35,8 +36,16 @@ struct Installation<'a> {
 pub struct Choices {
     pub routers: Vec<CustomRouter>,
     pub scopes: Option<Scopes>,
+    pub server: Option<Server>,
     /// The MutatingWebhookConfiguration.
     configuration: Value,
+}
+
+/// What the server's calls depend on.
+pub struct Server {
+    pub namespace: String,
+    pub account: User,
+    pub allowed: Vec<Allowed>,
 }
 
 impl Choices {
@@ -95,6 +104,11 @@ pub async fn check(session: &Session, findings: &mut Findings) -> Choices {
     Choices {
         routers: flag("--router=").filter_map(|text| text.parse().ok()).collect(),
         scopes: (!arguments.is_empty()).then_some(scopes),
+        server: (!arguments.is_empty()).then(|| Server {
+            namespace: found.namespace.clone(),
+            account: found.account(),
+            allowed: flag("--egress-allow=").flat_map(|it| it.split(',')).filter_map(|it| it.parse().ok()).collect(),
+        }),
         configuration: found.configuration,
     }
 }
@@ -176,18 +190,18 @@ impl Installation<'_> {
         })
     }
 
-    async fn rights(&self, namespace: &str) -> Result<Judgement> {
+    fn account(&self) -> User {
         let groups = [
             "system:authenticated".into(),
             "system:serviceaccounts".into(),
             format!("system:serviceaccounts:{}", self.namespace),
         ]
         .into();
-        let user = User {
-            username: format!("system:serviceaccount:{}:{}", self.namespace, self.name),
-            groups,
-            ..User::default()
-        };
+        User { username: format!("system:serviceaccount:{}:{}", self.namespace, self.name), groups, ..User::default() }
+    }
+
+    async fn rights(&self, namespace: &str) -> Result<Judgement> {
+        let user = self.account();
         let patched = Handle::KINDS
             .into_iter()
             .chain([Kind::ReplicaSet, Kind::Service, Kind::Revision])

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Session,
+    Session, calls,
     findings::{Findings, Health},
     installation::Choices,
     quota,
@@ -68,6 +68,7 @@ impl<'a> Examiner<'a> {
         }
         traffic.into_iter().for_each(|traffic| findings.add("traffic", Ok(traffic)));
         outlook.changes.iter().for_each(|change| findings.push("fit", Health::Ok, change));
+        calls::check(self.session, self.choices, &outlook, findings).await;
         outlook.obstacles.iter().for_each(|obstacle| findings.push("obstacle", Health::Failed, obstacle));
         outlook.warnings.iter().for_each(|warning| findings.push("outlook", Health::Warning, warning));
         // For one workload that is gated already, the plan's own findings have these.

@@ -102,6 +102,22 @@ pub async fn resolve(
     addresses.find(|address| permits(allowed, &host, address.ip())).ok_or_else(refused)
 }
 
+/// What [`resolve`] would say, as far as that can be told without the server's DNS. `false` means that it cannot.
+pub(crate) async fn foresee(
+    cluster: &Cluster,
+    allowed: &[Allowed],
+    namespace: Option<&str>,
+    url: &Uri,
+) -> Result<bool, Failure> {
+    let (host, _) = host_and_port(url);
+    let is_name = host.parse::<IpAddr>().is_err() && namespace.is_none_or(|it| own_service(&host, it).is_none());
+    match () {
+        () if is_name && allowed.iter().any(|entry| entry.names(&host)) => Ok(true),
+        () if is_name && allowed.iter().any(|entry| matches!(entry, Allowed::Range(_))) => Ok(false),
+        () => resolve(cluster, allowed, namespace, url).await.map(|_| true),
+    }
+}
+
 /// The ready pods, at least one, of the Service that `url` names. Without a selector, its owner could point it anywhere.
 pub async fn own_pods(cluster: &Cluster, namespace: &str, url: &Uri) -> Result<Vec<SocketAddr>, Failure> {
     let (host, port) = host_and_port(url);

@@ -107,6 +107,7 @@ fn rehearse(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<Dia
     let mut outlook = Outlook {
         is_gated: true,
         fitted: run.status.plan.clone(),
+        warnings: said(&[Note::AlsoSplit]),
         changes: said(&[Note::Skipped, Note::NoRoom]),
         unprotected: run.status.warnings.clone(),
         obstacles: obstacles(run, workload, hold)?,

@@ -45,7 +45,7 @@ pub async fn cancel(cluster: Cluster, namespace: String, run: JobRun) {
     }
 }
 
-async fn template(cluster: &Cluster, namespace: &str, name: &str) -> Result<Value, Failure> {
+pub(crate) async fn template(cluster: &Cluster, namespace: &str, name: &str) -> Result<Value, Failure> {
     let found = cluster.get(Place::new(Kind::CronJob, namespace, name)).await.map_err(|error| match error.code() {
         Some(403) => failure(format!(
             "Rollgate may not run Jobs in namespace {namespace}; add it to the chart's jobs.namespaces"

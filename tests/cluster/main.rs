@@ -27,7 +27,6 @@ mod hooks;
 mod ingresses;
 mod interruptions;
 mod isolation;
-mod logs;
 mod manual;
 mod meshes;
 mod migration;
@@ -161,7 +160,7 @@ const MODULES: &[&[Test]] = &[
     certificates::TESTS,
     pod_hook::TESTS,
     real_node::TESTS,
-    logs::TESTS,
+    real_node::logs::TESTS,
     real_node::argo_cd::TESTS,
 ];
 

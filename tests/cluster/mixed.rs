@@ -16,6 +16,7 @@ crate::tests!(Namespace:
     missing_data_and_a_lost_port_skip_nothing,
     an_edit_of_the_plan_keeps_what_was_skipped,
     doctor_foresees_what_the_rollout_waits_for,
+    doctor_finds_the_calls_that_could_not_be_made,
     an_editor_chooses_among_the_allowed_plans,
     a_helm_create_chart_is_waited_for_by_its_label,
     wait_for_all_ends_at_the_first_failure,
@@ -238,6 +239,30 @@ fn doctor_foresees_what_the_rollout_waits_for(scene: Scene<'_>) {
     }
     let everywhere = scene.lab.rollgate("admin", "doctor --all -A").run();
     everywhere.says(&format!("Namespace {}", scene.namespace)).says("nothing is gated here: it is Rollgate's own");
+}
+
+fn doctor_finds_the_calls_that_could_not_be_made(scene: Scene<'_>) {
+    let web = |url: &str| json!({"url": url, "jsonPath": "$"});
+    let mut signed = web("http://10.2.0.1/");
+    signed["secretRef"] = json!({"name": "key"});
+    let cases = [
+        (json!({"web": web("http://10.3.0.1/"), "max": 1}), "10.3.0.1 may not be called"),
+        (json!({"web": web("http://metrics/"), "max": 1}), "there is no Service metrics"),
+        (json!({"web": signed, "max": 1}), "has no Secret key"),
+        (json!({"job": {"cronJob": "suite"}}), "there is no CronJob suite"),
+    ];
+    install(&scene, [manifests::deployment("web", "v1", 1)]);
+    for (index, (mut check, phrase)) in cases.into_iter().enumerate() {
+        check["name"] = "errors".into();
+        let hooks = [json!({"name": "log", "type": "event", "url": "http://10.3.0.1/"})];
+        scene.set_plan(&json!({"steps": [{"replicas": 1}], "analysis": {"checks": [check]}, "hooks": hooks}));
+        scene.rollgate("admin", "doctor --all").refused(phrase).says("1 of").says("hook log: 10.3.0.1 may not");
+        scene.kubectl("dev", "set image deploy/web app=app:v2").ok();
+        let number = u32::try_from(index).unwrap() + 1;
+        scene.await_message(number, phrase);
+        scene.rollgate("dev", "undo deploy/web").ok();
+        scene.await_phase(number, "Cancelled");
+    }
 }
 
 fn an_editor_chooses_among_the_allowed_plans(scene: Scene<'_>) {

@@ -1,6 +1,7 @@
 //! The chart's own pods, with their RBAC and security context, on a kubelet, containerd and kube-proxy.
 
 pub mod argo_cd;
+pub mod logs;
 
 use rollgate_lab::{
     Lab,
@@ -25,7 +26,7 @@ crate::tests!(RealNode:
     the_emergency_page_works,
 );
 
-pub fn install(lab: &Lab, tag: &str) {
+fn install(lab: &Lab, tag: &str) {
     install_with(lab, "restricted", &format!("image.tag={tag}"));
 }
 

@@ -1024,6 +1024,10 @@ spec:
                         optional:
                           description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                           type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -2138,6 +2142,10 @@ spec:
                         optional:
                           description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                           type: boolean
+                        settle:
+                          description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
                         splitBy:
                           description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                           enum:
@@ -3848,6 +3856,10 @@ spec:
                                 optional:
                                   description: "If true, a workload that has no such route is split by pod count. Default: its rollout waits for the route."
                                   type: boolean
+                                settle:
+                                  description: "The least time that a change of the route is given to take effect, for a load balancer that reports it sooner. Default: until its status shows the change, or 3s if it never does."
+                                  pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                  type: string
                                 splitBy:
                                   description: "For a VirtualService: Host (the default) sends the canary's share to its own Service, and Subset to a subset that Rollgate adds to your DestinationRule."
                                   enum:

@@ -23,6 +23,9 @@ spec:
         - release
         - --all
         - --check
+        {{- range .Values.excludedNamespaces }}
+        - --exclude-namespace={{ . }}
+        {{- end }}
         {{- with .Values.watchNamespaces }}
         - --within={{ join "," . }}
         {{- end }}

@@ -35,8 +35,10 @@ impl Pass<'_> {
             };
             return Ok(found.map_err(|faults| format!("{} {name} is invalid: {faults}", kind.name())));
         }
-        let kinds = if is_allowed { "ClusterRolloutPlan" } else { "RolloutPlan or ClusterRolloutPlan" };
-        Ok(Err(format!("there is no {kinds} named {name:?}; create it, or correct the label")))
+        Ok(Err(match is_allowed {
+            true => format!("there is no ClusterRolloutPlan named {name:?}; create it, or choose another allowed plan"),
+            false => format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label"),
+        }))
     }
 }
 

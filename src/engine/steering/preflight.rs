@@ -7,7 +7,7 @@ use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::custom_router::{CustomRouter, unknown_route};
 use crate::model::status::{RouteTarget, TrafficTargets};
-use crate::model::{Kind, Note, Span, Split, one_line, routing::RouteRef};
+use crate::model::{Kind, Note, Span, Split, names, one_line, routing::RouteRef};
 use crate::traffic::route::{Lag, Route};
 use crate::traffic::{neighbours::MATCH_ISOLATION, policies};
 

@@ -35,8 +35,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use control_plane::{API_SERVER, AUDIT_POLICY, audit_rollgate, token};
 use anyhow::{Context, Result, bail};
+pub use control_plane::{API_SERVER, AUDIT_POLICY, audit_rollgate, token};
 pub use gateway::ENTRY_POINT;
 
 use crate::{

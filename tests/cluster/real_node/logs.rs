@@ -3,7 +3,7 @@
 use rollgate_lab::{manifests, scene::Scene, until};
 use serde_json::json;
 
-use crate::real_node::install;
+use super::install;
 
 crate::tests!(RealNode: a_crashed_canarys_log_outlives_it);
 
