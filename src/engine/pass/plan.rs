@@ -37,7 +37,9 @@ impl Pass<'_> {
         }
         Ok(Err(match is_allowed {
             true => format!("there is no ClusterRolloutPlan named {name:?}; create it, or choose another allowed plan"),
-            false => format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label"),
+            false => {
+                format!("there is no RolloutPlan or ClusterRolloutPlan named {name:?}; create it, or correct the label")
+            }
         }))
     }
 }

@@ -146,6 +146,9 @@ impl Attempt {
             }
             for (number, step) in (1..).zip(plan["steps"].items()) {
                 allowed = allowed.max(step["weight"].count());
+                if allowed > 0 && plan["traffic"]["routes"][0]["optional"] == true {
+                    return None;
+                }
                 // An edit can move a revision past a gate that came with it.
                 if self.plans.len() == 1 && self.approvers(Action::ConfirmStep, number) < needed(&step["gate"]) {
                     break;

@@ -153,6 +153,15 @@ fn vary(plan: &mut Value, rng: &mut Rng) {
     }
 }
 
+/// Makes the plan's route an optional one that does not exist, and begins with a step that must get no request.
+fn ask_for_another_route(plan: &mut Value) {
+    let Some(route) = plan["traffic"]["routes"].get_mut(0) else { return };
+    (route["name"], route["optional"]) = ("other".into(), true.into());
+    if let Some(steps) = plan["steps"].as_array_mut().filter(|steps| !steps.is_empty()) {
+        steps.insert(0, json!({"replicas": 1, "weight": 0, "gate": {}}));
+    }
+}
+
 fn event(rng: &mut Rng) -> Event {
     match rng.u8(..28) {
         0..3 => Event::Release(Health::Good),
@@ -267,6 +276,9 @@ impl Story {
             let place = rng.usize(1..=story.events.len().min(3));
             story.events.splice(place..place, episode(rng));
         }
+        if seed % 11 == 5 {
+            story.plans().for_each(ask_for_another_route);
+        }
         if story.has_chart { story.with_chart_events(rng) } else { story }
     }
 
@@ -288,12 +300,16 @@ impl Story {
         self
     }
 
-    fn varied(mut self, rng: &mut Rng) -> Self {
+    fn plans(&mut self) -> impl Iterator<Item = &mut Value> {
         let edits = self
             .events
             .iter_mut()
             .filter_map(|(_, event)| if let Event::EditPlan(plan) = event { Some(plan) } else { None });
-        [&mut self.plan].into_iter().chain(edits).for_each(|plan| vary(plan, rng));
+        [&mut self.plan].into_iter().chain(edits)
+    }
+
+    fn varied(mut self, rng: &mut Rng) -> Self {
+        self.plans().for_each(|plan| vary(plan, rng));
         // With no surge, the owner of a single pod has asked for a gap.
         let has_one_pod = self.replicas == 1 || self.events.iter().any(|(_, event)| matches!(event, Event::Scale(1)));
         if !has_one_pod && rng.u8(..3) == 0 {
