@@ -151,7 +151,7 @@ impl Installation<'_> {
             }
             Err(error) => Err(error),
             Ok(_) => Ok(Err(format!(
-                "the API server gets no answer; check that the pods run, and that it can reach their port 8443; {}",
+                "the API server gets no answer; check that the pods run, and that it can reach their webhook's port; {}",
                 self.look()
             ))),
         }

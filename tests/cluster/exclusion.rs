@@ -23,7 +23,7 @@ fn an_excluded_namespace_is_neither_gated_nor_read(mut scene: Scene<'_>) {
     vault.kubectl("dev", "apply -f -").input(&manifests::deployment("web", "v1", 1)).ok();
     assert!(!vault.kubectl("dev", "set image deploy/web app=app:v2").ok().text.contains("Rollgate"));
     vault.kubectl("dev", "rollout status deploy/web --timeout 90s").ok();
-    vault.rollgate("admin", "doctor --all").refused("excludedNamespaces");
+    vault.rollgate("admin", "doctor --all").ok().says("nothing is gated here");
     lab.server.call("alice", "GET /api/v1/namespaces/vault/revisions/web-1", "").is(403, "excludedNamespaces");
 
     scene = scene.replicas(1).start(&json!({"gateConfig": false, "steps": [{"replicas": 1}]}));

@@ -15,6 +15,8 @@ crate::tests!(Namespace:
     a_client_keeps_its_token_until_that_is_refused,
     a_failed_sign_in_says_why_and_shows_no_secret,
     google_and_grafana_get_what_they_accept,
+    a_hook_that_outlives_its_plan_gets_no_secret_of_the_next,
+    a_check_that_outlives_its_plan_gets_no_secret_of_the_next,
 );
 
 pub const QUERY: &str = "api/v1/query";
@@ -166,4 +168,37 @@ fn google_and_grafana_get_what_they_accept(scene: Scene<'_>) {
         json!({"iss": "reader@lab.test", "aud": google.url("token"), "iat": issued, "exp": issued + 600,
                "scope": "https://www.googleapis.com/auth/monitoring.read"})
     );
+}
+
+fn a_hook_that_outlives_its_plan_gets_no_secret_of_the_next(scene: Scene<'_>) {
+    let server = Receiver::start().unwrap();
+    server.answer("hook", Some(403));
+    readable_secret(&scene, "shared-name", json!({"token": "the-tenants"}));
+    installers_secret(&scene, "shared-name", json!({"token": "the-installers"}));
+    let mut own = plan(json!([]));
+    set_cluster_plan(&scene, &own);
+    own["hooks"] = json!([{"name": "ask", "type": "confirm-rollout", "url": server.url("hook"), "secretRef": {"name": "shared-name"}}]);
+    let mut scene = scene.start(&own);
+    scene.release("v2");
+    assert_eq!(server.await_call("hook", 0).header("authorization"), "Bearer the-tenants");
+    scene.kubectl("oncall", &format!("label deploy/web --overwrite rollgate.dev/plan={}", scene.namespace)).ok();
+    scene.await_status(1, "the cluster's plan", |status| status["plan"]["kind"] == "ClusterRolloutPlan");
+    assert_eq!(server.await_call("hook", server.calls("hook").len() + 1).header("authorization"), "");
+}
+
+fn a_check_that_outlives_its_plan_gets_no_secret_of_the_next(scene: Scene<'_>) {
+    let server = Receiver::start().unwrap();
+    server.serve("errors", |_| "0".into());
+    readable_secret(&scene, "check-key", json!({"token": "the-tenants"}));
+    installers_secret(&scene, "check-key", json!({"token": "the-installers"}));
+    // Its steps need a route, so the running revision keeps the steps and the checks that it has.
+    set_cluster_plan(&scene, &crate::ungated(json!([{"weight": 50}])));
+    let source = json!({"url": server.url("errors"), "jsonPath": "$", "secretRef": {"name": "check-key"}});
+    let analysis = json!({"interval": "1s", "checks": [{"name": "errors", "web": source, "max": 1}]});
+    let mut scene = scene.start(&json!({"steps": [{"replicas": 1, "gate": {}}], "analysis": analysis}));
+    scene.release("v2");
+    scene.await_step_gate(1, 1);
+    scene.kubectl("oncall", &format!("label deploy/web --overwrite rollgate.dev/plan={}", scene.namespace)).ok();
+    scene.await_status(1, "the cluster's plan", |status| status["plan"]["kind"] == "ClusterRolloutPlan");
+    assert_eq!(server.await_call("errors", server.calls("errors").len() + 1).header("authorization"), "");
 }

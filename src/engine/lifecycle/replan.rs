@@ -61,6 +61,7 @@ fn follow(run: &mut Run<'_, '_>, workload: &Workload, mut copy: PlanCopy, weight
         return None;
     }
     let is_edit = stored.is_some();
+    let own = stored.filter(|it| it.kind != copy.kind).map(|_| copy.spec.clone());
     let reason = if is_edit { Note::PlanChanged } else { Note::Planned };
     match run.status.traffic.as_ref().map(|traffic| traffic.service.is_some()) {
         Some(has_service) => steering::optional::leave_out(&mut copy.spec, &run.status.skipped, has_service),
@@ -69,6 +70,7 @@ fn follow(run: &mut Run<'_, '_>, workload: &Workload, mut copy: PlanCopy, weight
     let was_at_gate = run.status.gate.is_some();
     let keeps_steps = run.status.traffic.is_some() && edits::keep_routing(run, &mut copy.spec);
     let place = is_edit.then(|| edits::carry_over(run, &mut copy.spec, workload.replicas, weight)).flatten();
+    own.iter().for_each(|own| copy.spec.drop_secrets_beyond(own));
     if workload.recreates && run.status.traffic.is_none() {
         copy.spec.drop_steps();
     }

@@ -60,6 +60,16 @@ impl Plan {
         self.hooks.extend(dropped);
     }
 
+    /// The kind of a plan says whose Secrets are read. So what is kept from a tenant's plan would get the installer's.
+    pub(crate) fn drop_secrets_beyond(&mut self, own: &Self) {
+        self.hooks.iter_mut().filter(|hook| !own.hooks.contains(hook)).for_each(|hook| hook.secret_ref = None);
+        let checks = self.analysis.iter_mut().flat_map(|analysis| &mut analysis.checks);
+        for check in checks.filter(|check| !own.checks().contains(check)) {
+            check.prometheus.iter_mut().for_each(|source| source.secret_ref = None);
+            check.web.iter_mut().for_each(|source| source.secret_ref = None);
+        }
+    }
+
     /// Keeps the gates of the old steps from `first` on, in this plan's steps from `from` on.
     pub(crate) fn keep_step_gates_of(&mut self, old: &Self, first: u32, from: u32) {
         (first..=old.last_step()).fold(from, |from, step| keep_step_gate(old, step, self, from));
