@@ -137,8 +137,7 @@ impl Scene {
                 let flow = act(run);
                 line = describe(&flow, &run.status.message);
                 flow.map(drop).or_else(|stop| if matches!(stop, Stop::Ask(_)) { Err(stop) } else { Ok(()) })
-            })?
-            .ok();
+            })?;
             Ok(line)
         })
     }
