@@ -77,7 +77,8 @@ pub async fn exchange(
 }
 
 async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| failure(format!("cannot connect: {error}")))?;
+    let stream = TcpStream::connect(address).await;
+    let stream = stream.map_err(|error| failure(format!("cannot connect: {error}, on port {}", address.port())))?;
     stream.set_nodelay(true).map_err(failure)?;
     Ok(stream)
 }

@@ -84,12 +84,25 @@ fn plan_change(case: &Case<'_>) -> Result<Option<String>, Halt> {
     // Whoever has put a workload on a plan beyond the list has used the verb, and an editor must not undo that.
     let is_free = |plan: Option<&str>| plan.is_some_and(|it| allowed.contains(&it) || inherited == Some(it));
     let deed = match (old, inherited, new) {
-        _ if is_free(old.or(inherited)) && is_free(new.or(inherited)) => None,
+        _ if is_free(old.or(inherited)) && is_free(new.or(inherited)) => {
+            new.filter(|new| inherited != Some(new)).map_or(Ok(()), |new| require_cluster_plan(case, new))?;
+            None
+        }
         (None, Some(inherited), Some(new)) => Some(format!("overriding the Namespace's plan {inherited} with {new}")),
         _ => label_change(old.or(inherited), new.or(inherited)),
     };
     let choice = format!(" (beyond the Namespace's allowed plans: {})", one_line(&allowed.join(", "), 200));
     Ok(deed.map(|deed| if allowed.is_empty() { deed } else { deed + &choice }))
+}
+
+/// Once it has left the list, a name with no cluster plan would mean a plan of the namespace.
+fn require_cluster_plan(case: &Case<'_>, name: &str) -> Result<(), Halt> {
+    if case.answer(Question::Read { kind: Kind::ClusterPlan, name: name.to_owned() })?.is_null() {
+        let fault =
+            format!("the Namespace allows the plan {name}, but no ClusterRolloutPlan has that name; choose another");
+        return Err(Refusal::Malformed(fault).into());
+    }
+    Ok(())
 }
 
 pub(super) fn label_change(old: Option<&str>, new: Option<&str>) -> Option<String> {

@@ -102,6 +102,17 @@ async fn check_namespace(session: &Session, choices: &Choices, plan: Option<&str
         Ok(_) => {}
         Err(error) => own.add("workloads", Err(error.clone())),
     }
+    if let Some(name) = plan {
+        let find = |kind| session.cluster.get(Place::new(kind, namespace, name));
+        if let (Ok(None), Ok(None)) = futures::join!(find(Kind::ClusterPlan), find(Kind::Plan)) {
+            own.push(
+                "plan",
+                Health::Failed,
+                &format!("there is no plan named {name:?}; apply it first, or correct --plan"),
+            );
+            return own.about(namespace, "");
+        }
+    }
     let examiner = Examiner::new(session, choices, Pretence::OnNamespace(plan));
     let examine = async |handle: Handle| examiner.examine(&handle).await.about(namespace, &handle.spelled());
     let mut found = own.about(namespace, "");

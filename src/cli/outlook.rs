@@ -133,6 +133,7 @@ fn report_revision(snapshot: &Snapshot, findings: &mut Findings) {
             status.holds("Stalled") || status.message.starts_with("Cannot "),
             format!("{}: {}", status.phase, status.message),
         );
-        findings.add("revision", Ok(if is_stuck { Err(message) } else { Ok(message) }));
+        let is_idle = [" waits, because ", " has no evidence: "].iter().any(|words| message.contains(words));
+        findings.add("revision", Ok(if is_stuck || is_idle { Err(message) } else { Ok(message) }));
     }
 }

@@ -122,6 +122,10 @@ fn rehearse(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<Dia
             Err(fault) => outlook.warnings.push(fault),
         }
     }
+    let leaks = run.status.traffic.iter().filter(|_| run.is_separated()).flat_map(|traffic| &traffic.other_services);
+    outlook
+        .warnings
+        .extend(leaks.map(|name| format!("Service {name} would send the canary requests whatever its weight")));
     let freezes = run.plan.freezes.iter().filter(|freeze| freeze.covers(run.pass.now));
     outlook.warnings.extend(freezes.map(|it| format!("a freeze is in force: {}", one_line(&it.reason, 300))));
     let trouble = run.seen.stable().map_or(Ok(None), |set| run.pass.trouble(set))?;

@@ -18,8 +18,9 @@ pub fn workload<'a>(draft: &mut Draft<'a>, strategy: &Field<'a>) -> Result<&'a s
     let replicas = match source.key("replicas") {
         replicas if replicas.is_set() => replicas.take(),
         _ => {
-            let remedy = "start the Deployment with as many pods as run now, and point any autoscaler at it";
-            draft.note(&source, format!("it sets no replicas; {remedy}"));
+            if least.is_none() {
+                draft.note(&source, "it sets no replicas; if an autoscaler sizes it, point that at the Deployment");
+            }
             least.max(Some(running).filter(|count| *count > 0)).into()
         }
     };
@@ -56,8 +57,7 @@ fn adapt(draft: &mut Draft<'_>, name: &str, replicas: Value, settings: &[(&[&str
     );
     let Some(document) = draft.find("Deployment", name, None) else {
         settings.iter().for_each(|(_, field)| draft.leave_out(field, &format!("set it in Deployment {name}")));
-        let live = draft.kubectl(&format!("get {} -o jsonpath='{{.spec.replicas}}'", rollout(draft)));
-        let count = replicas.as_u64().map_or(format!("$({live})"), |count| count.to_string());
+        let Some(count) = source.value["replicas"].as_u64() else { return };
         let purpose = "give the Deployment the Rollout's pods, in its manifest too";
         return draft.then_run(purpose, &format!("scale deployment/{name} --replicas={count}"));
     };
@@ -97,6 +97,14 @@ fn rollout(draft: &Draft<'_>) -> String {
 /// While the Rollout names a Service, Argo keeps that on its own pods, and those go with the Rollout.
 pub fn changeover(draft: &mut Draft<'_>, workload: &str, services: &Services) {
     draft.then_apply();
+    // Only the cluster knows how many pods an autoscaler has given the Rollout.
+    if !draft.spec.value["replicas"].is_u64() {
+        let live = draft.kubectl(&format!("get {} -o jsonpath='{{.spec.replicas}}'", rollout(draft)));
+        draft.then_run(
+            "give the Deployment the Rollout's pods",
+            &format!("scale deployment/{workload} --replicas=$({live})"),
+        );
+    }
     draft.then_run("wait for the Deployment's pods", &format!("rollout status deployment/{workload}"));
     if services.is_steered {
         let patch = json!([{"op": "replace", "path": "/spec/strategy", "value": {"canary": {}}}]);

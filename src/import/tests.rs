@@ -236,6 +236,7 @@ fn a_rollouts_deployment_starts_with_pods() {
     let lent =
         import(&ARGO.replace("  replicas: 3\n", "  replicas: 3\n  workloadRef: {kind: Deployment, name: lender}\n"));
     assert_says(&lent, "kubectl scale deployment/lender --replicas=3\n");
+    assert_says(&import(&ARGO.replace("  replicas: 3\n", "")), "--replicas=$(kubectl get rollouts.argoproj.io/");
 }
 
 #[test]

@@ -7,7 +7,8 @@ crate::tests!(Cluster: an_excluded_namespace_is_neither_gated_nor_read);
 
 fn stop_and_exclude(scene: &Scene<'_>, excluded: Value) {
     scene.lab.server.stop_all();
-    let upgrade = format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --reuse-values --set-json");
+    let upgrade =
+        format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --reuse-values --force-conflicts --set-json");
     scene.lab.helm(&format!("{upgrade} excludedNamespaces={excluded}")).ok();
 }
 

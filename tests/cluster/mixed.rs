@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 crate::tests!(Namespace:
     one_plan_serves_three_shapes,
     a_daemon_set_without_its_route_gets_no_request_at_weight_0,
+    the_service_with_the_route_is_the_one_that_is_split,
+    without_its_route_a_canary_waits_for_its_test_behind_every_service,
     missing_data_and_a_lost_port_skip_nothing,
     an_edit_of_the_plan_keeps_what_was_skipped,
     doctor_foresees_what_the_rollout_waits_for,
@@ -171,8 +173,56 @@ fn a_daemon_set_without_its_route_gets_no_request_at_weight_0(scene: Scene<'_>) 
     await_step_gate(&scene, "web.ds-1", 2);
     until("the Service to have the new pods", || new_endpoints(&scene, "web") == 3);
     scene.rollgate("alice", "rollback ds/web").ok();
+    await_revision(&scene, "web.ds-1", |it| it["phase"] == "Failed");
+    scene.kubectl("dev", "set env ds/web CRASH=always").ok();
+    let failed = await_revision(&scene, "web.ds-2", |it| it["phase"] == "Failed");
+    assert!(items(&failed["timeline"]).iter().any(|it| it["reason"] == "LogLost"), "{failed:#}");
     scene.rollgate("dev", "undo ds/web").ok();
     scene.rollgate("dev", "wait ds/web --timeout 90s").ok();
+    scene.assert_no_trace();
+}
+
+fn the_service_with_the_route_is_the_one_that_is_split(scene: Scene<'_>) {
+    scene.set_plan(&flexible(json!([{"replicas": 1, "weight": 0, "gate": {}}])));
+    let mut headless = manifests::service("api");
+    headless["spec"]["clusterIP"] = "None".into();
+    let routed = |name: &str| {
+        let front = format!("{name}-http");
+        [
+            manifests::deployment(name, "v1", 1),
+            service(&front, name),
+            manifests::route(&front, &format!("{name}.{}", scene.host())),
+        ]
+    };
+    install(&scene, [routed("web"), routed("api")].concat().into_iter().chain([service("web", "another"), headless]));
+    scene.kubectl("dev", "set image deploy app=app:v2 --all").ok();
+    for name in ["web", "api"] {
+        let (status, front) = (await_step_gate(&scene, &format!("{name}-1"), 1), format!("{name}-http"));
+        assert_eq!([&status["traffic"]["service"], &status["traffic"]["routes"][0]["name"]], [&front; 2]);
+        assert_eq!([new_endpoints(&scene, &front), new_endpoints(&scene, name)], [0, 0]);
+    }
+}
+
+fn without_its_route_a_canary_waits_for_its_test_behind_every_service(mut scene: Scene<'_>) {
+    let (mut plan, receiver) = (flexible(json!([{"weight": 50, "gate": {}}])), Receiver::start().unwrap());
+    receiver.answer("test", Some(500));
+    plan["hooks"] = json!([{"name": "test", "type": "pre-rollout", "url": receiver.url("test")}]);
+    plan["analysis"]["failureThreshold"] = 100.into();
+    scene.set_plan(&plan);
+    scene.workload["spec"]["replicas"] = 1.into();
+    install(&scene, [scene.workload.clone(), manifests::service("web")]);
+    scene.release("v2");
+    scene.await_message(1, "Waiting for hook test");
+    assert_eq!([scene.pods("v2").len(), new_endpoints(&scene, "web")], [1, 0]);
+    scene.kubectl("dev", "apply -f -").input(&service("later", "web")).ok();
+    until("the new Service to keep to stable", || {
+        scene.get("services/later")["spec"]["selector"]["pod-template-hash"].is_string()
+    });
+    receiver.answer("test", Some(200));
+    assert_eq!(scene.await_step_gate(1, 1)["weight"], 50);
+    until("both Services to have the canary", || ["web", "later"].map(|it| new_endpoints(&scene, it)) == [1, 1]);
+    scene.approve(1, "confirm-step");
+    scene.await_phase(1, "Succeeded");
     scene.assert_no_trace();
 }
 
@@ -194,7 +244,10 @@ fn missing_data_and_a_lost_port_skip_nothing(scene: Scene<'_>) {
 
 fn an_edit_of_the_plan_keeps_what_was_skipped(scene: Scene<'_>) {
     scene.set_plan(&flexible(json!([{"weight": 50, "gate": {}}])));
-    install(&scene, [without_port(manifests::deployment("web", "v1", 2))]);
+    // Its pods have the labels of another application's Service, and not the port.
+    let mut route = scene.routes[0].clone();
+    route["spec"]["rules"][0]["backendRefs"][0]["name"] = "shop".into();
+    install(&scene, [without_port(manifests::deployment("web", "v1", 2)), service("shop", "web"), route]);
     scene.kubectl("dev", "set image deploy/web app=app:v2").ok();
     scene.await_step_gate(1, 1);
     let mut edited = flexible(json!([{"weight": 50, "gate": {}}, {"weight": 100, "gate": {}}]));
@@ -237,6 +290,7 @@ fn doctor_foresees_what_the_rollout_waits_for(scene: Scene<'_>) {
         scene.kubectl("dev", &format!("set image deploy/{name} app=app:v2")).ok();
         await_revision(&scene, &format!("{name}-1"), |status| text(&status["message"]).contains(met));
     }
+    scene.rollgate("admin", "doctor --all --plan carful").refused("there is no plan named");
     let everywhere = scene.lab.rollgate("admin", "doctor --all -A").run();
     everywhere.says(&format!("Namespace {}", scene.namespace)).says("nothing is gated here: it is Rollgate's own");
 }
@@ -296,7 +350,10 @@ fn an_editor_chooses_among_the_allowed_plans(scene: Scene<'_>) {
     choose("dev", &quick).refused("bypass");
     choose("oncall", &quick).ok();
     // A plan of the namespace cannot stand in for an allowed one that does not exist.
+    choose("dev", &gone).refused("no ClusterRolloutPlan has that name");
+    install(&scene, [cluster_plan(&gone, &json!({}))]);
     choose("dev", &gone).ok();
+    lab.kubectl("admin", &format!("delete clusterrolloutplan {gone}")).ok();
     scene.kubectl("dev", "set image deploy/web app=app:v2").ok();
     scene.await_message(1, "there is no ClusterRolloutPlan named");
     choose("dev", &quick).ok();

@@ -8,18 +8,14 @@ use crate::engine::pass::{Event, Flow};
 use crate::engine::record::Run;
 use crate::model::{Cause, Hook, HookType, Note, Outcome, Phase, Reason, Span, hook::HookStatus, one_line};
 
-/// A busy worker can take longer than a short interval to look at an answer, and would then never find a fresh one.
-const SHORTEST_YES: Span = Span::seconds(5);
-
 fn of(run: &Run<'_, '_>, kind: HookType) -> Vec<Hook> {
     run.plan.hooks.iter().filter(|hook| hook.is(kind)).cloned().collect()
 }
 
-/// Keeps asking, and says what is awaited unless every hook's latest answer is yes. A confirmation lapses.
+/// Keeps asking, and says what is awaited unless every hook's latest answer is yes. A confirmation lasts one interval.
 pub(crate) fn objection(run: &mut Run<'_, '_>, kind: HookType) -> Option<String> {
     let answers: Vec<_> = of(run, kind).into_iter().map(|hook| (poll(run, &hook), hook)).collect();
-    let is_fresh =
-        |answer: &HookStatus| run.plan.hook_interval().max(SHORTEST_YES).after(answer.answered_at) > run.pass.now;
+    let is_fresh = |answer: &HookStatus| run.plan.hook_interval().after(answer.answered_at) > run.pass.now;
     answers.into_iter().find_map(|(answer, hook)| match answer {
         Some(answer) if !answer.agreed => Some(format!("Waiting for hook {}: {}", hook.name, answer.message)),
         Some(answer) if is_fresh(&answer) || !hook.confirms() => None,
@@ -31,6 +27,11 @@ pub(crate) fn objection(run: &mut Run<'_, '_>, kind: HookType) -> Option<String>
 pub(crate) fn unheard_rollback(run: &mut Run<'_, '_>) -> Option<String> {
     let hook = of(run, HookType::Rollback).into_iter().find(|hook| take_in(run, hook).is_none())?;
     Some(format!("Waiting for hook {}", hook.name))
+}
+
+/// Whether [`await_agreement`] would go on.
+pub(crate) fn have_agreed(run: &mut Run<'_, '_>, kind: HookType) -> bool {
+    of(run, kind).iter().all(|hook| take_in(run, hook).is_some_and(|answer| answer.agreed))
 }
 
 /// Calls hooks one after another, each until it has agreed once.

@@ -25,17 +25,18 @@ fn misfit(run: &mut Run<'_, '_>, check: &Check) -> Flow<Option<&'static str>> {
     let mut sides = vec![Surface::of(&run.revision.spec.template)];
     sides.extend(run.seen.stable_template().map(Surface::of));
     let mut services = run.pass.services()?.values().filter(|service| service.canary_of.is_none());
-    let has_service = services.any(|it| it.bridge.is_some() || sides.iter().any(|side| it.selects(&side.labels)));
+    let has_service =
+        run.seen.bridged_services().next().is_some() || services.any(|it| sides.iter().any(|side| it.reaches(side)));
     let has_port = has_service || sides.iter().any(Surface::has_ports);
     let is_through_gateway = check.probe.as_ref().is_some_and(|probe| probe.gateway.is_some());
     let judges_requests = check.probe.is_some() || check.prometheus.as_ref().is_some_and(|it| it.builtin.is_some());
     let names = |facts: &[&str]| facts.iter().any(|fact| template::names(check, fact));
-    let has_canary_service = !run.plan.routes().is_empty() || run.plan.switches() || run.plan.steps.is_empty();
+    let has_canary_service = run.steers() || run.plan.steps.is_empty();
     Ok(match () {
         () if judges_requests && !has_port => Some("the pods have no port"),
         () if lacks_route(run, check) || (is_through_gateway && run.lacks_routes()) => Some("it needs a route"),
         () if !has_service && names(&["service", "canary.service", "baseline.service", "side.service"]) => {
-            Some("it names a Service, and none selects the pods")
+            Some("it names a Service, and none reaches the pods")
         }
         () if !has_canary_service && names(&["canary.service", "side.service"]) => {
             Some("it names the canary's Service, and with traffic split by pod count there is none")

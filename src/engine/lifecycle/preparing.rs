@@ -75,7 +75,7 @@ fn fit(run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
 /// Returns whether the steps go on, with traffic split by pod count. Otherwise they are dropped, or the revision waits.
 fn keeps_canary(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<bool> {
     let (plan, seen) = (&run.plan, run.seen);
-    if plan.routes().is_empty() && !plan.switches() {
+    if !run.steers() {
         return Ok(true);
     }
     if !workload.observed {

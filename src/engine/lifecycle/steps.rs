@@ -1,13 +1,13 @@
 //! A step: makes it real, judges it, and waits until it may be left.
 
 use super::warnings;
-use crate::engine::evidence::checks;
+use crate::engine::evidence::{checks, hooks};
 use crate::engine::gates::confirm;
 use crate::engine::pass::{Flow, Stop};
 use crate::engine::record::{Run, summary};
-use crate::engine::steering::optional;
+use crate::engine::steering::{optional, targets};
 use crate::engine::{pods, pods::labels};
-use crate::model::{Action, Hold, Note, Span};
+use crate::model::{Action, Hold, HookType, Note, Span};
 use crate::workloads::Workload;
 
 const STEADY: Span = Span::seconds(30);
@@ -18,7 +18,10 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, s
     checks::measure(run, step)?;
     pods.shed(run, workload)?;
     let settling = pods.settle(run.pass, workload, hold)?;
-    optional::join(run)?;
+    let is_tested = run.lacks_routes() && hooks::have_agreed(run, HookType::PreRollout);
+    optional::join(run, is_tested)?;
+    let flow = targets::keep_newcomers(run);
+    run.pass.attempt(flow)?;
     warnings::of_budgets(run)?;
     labels::put_on(run)?;
     pods.keep_step(run, workload, hold, settling)?;

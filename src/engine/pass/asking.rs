@@ -154,6 +154,12 @@ impl<'a> Pass<'a> {
         self.follow(Query::all(Kind::Service)).map(|()| &self.seen.services)
     }
 
+    /// Those that no rollout has marked. So the marks of other workloads' rollouts seldom wake this one.
+    pub fn unmarked_services(&mut self) -> Flow<impl Iterator<Item = &'a Service> + use<'a>> {
+        self.follow(Query::labelled(Kind::Service, Selector::without(marks::MANAGED)))?;
+        Ok(self.seen.services.values().filter(|service| service.meta.label(marks::MANAGED).is_none()))
+    }
+
     pub fn route(&mut self, target: &RouteTarget) -> Flow<Option<&'a Route>> {
         let (seen, Some(kind)) = (self.seen, target.as_kind()) else { return Ok(None) };
         if seen.readable_splits().all(|(route, _)| (route.kind, &route.meta.name) != (kind, &target.name)) {

@@ -3,7 +3,9 @@
 use super::draft::Draft;
 use crate::engine::pass::{Event, Flow, Known, Pass, Stop};
 use crate::model::status::Skipped;
-use crate::model::{Cause, Hold, Kind, Note, Phase, Plan, Reason, Revision, RevisionStatus, names, revision::Shortcut};
+use crate::model::{
+    Cause, Hold, HookType, Kind, Note, Phase, Plan, Reason, Revision, RevisionStatus, names, revision::Shortcut,
+};
 use crate::workloads::{ReplicaSet, Workload};
 
 pub(crate) struct Run<'p, 'a> {
@@ -63,6 +65,13 @@ impl<'p, 'a> Run<'p, 'a> {
     /// Whether the plan has asked for routes, and the workload has none of them.
     pub fn lacks_routes(&self) -> bool {
         self.plan.routes().is_empty() && self.status.skipped.iter().any(|it| it.kind == Skipped::ROUTE)
+    }
+
+    /// Whether the plan needs the Service to be kept from the canary.
+    pub fn steers(&self) -> bool {
+        let is_tested_first = self.plan.hooks.iter().any(|hook| hook.is(HookType::PreRollout));
+        let awaits_test = self.lacks_routes() && self.plan.service().is_some() && is_tested_first;
+        !self.plan.routes().is_empty() || self.plan.switches() || awaits_test
     }
 
     /// What this pass has added to the timeline.

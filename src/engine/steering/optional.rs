@@ -1,39 +1,49 @@
 //! Optional routes. A workload that has none of them is split by pod count.
 //!
-//! A step of weight 0 must still get no request. Up to the first weight the rollout runs as a blue/green one does, with the
-//! Service pinned. Weights never fall, so the pin is then lifted for good.
+//! A step of weight 0 must still get no request, nor a canary before its pre-rollout hooks agree. Until then the rollout
+//! runs as a blue/green one does, with the Service pinned. Weights never fall, so the pin is then lifted for good.
+
+use std::collections::BTreeSet;
 
 use super::{budgets, intents, outage::CaughtUp, preflight, services, users_service};
 use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::status::{Skipped, TrafficTargets};
 use crate::model::{Note, Plan, one_line, routing::RouteRef};
-use crate::workloads::workload::pod_labels;
 
 /// Takes the optional routes that the workload does not have out of the revision's plan.
 pub(crate) fn skip_absent(run: &mut Run<'_, '_>) -> Flow {
-    let optional: Vec<RouteRef> = run.plan.routes().iter().filter(|route| route.optional).cloned().collect();
-    if optional.is_empty() {
+    if !run.plan.routes().iter().any(|route| route.optional) {
         return Ok(());
     }
     let (name, several) = users_service::name(run)?;
-    let (labels, present) = (pod_labels(&run.revision.spec.template), run.pass.services()?);
-    let has_service = !several.is_empty()
-        || run.plan.service().is_some()
-        || present.get(&name).is_some_and(|service| service.selects(&labels));
-    let candidates = if several.is_empty() { vec![name] } else { several };
-    'routes: for route in optional {
-        for service in &candidates {
+    let candidates = if run.plan.service().is_some() { vec![name.clone()] } else { users_service::fronting(run)? };
+    // The Service that a route points at may not exist yet.
+    let asked = if candidates.is_empty() { std::slice::from_ref(&name) } else { &candidates };
+    let mut routed = BTreeSet::new();
+    for route in run.plan.routes().to_vec() {
+        let mut is_found = false;
+        for service in asked {
             if preflight::may_exist(run, &route, service)? {
-                continue 'routes;
+                routed.insert(service);
+                is_found = true;
             }
         }
-        let cause = match has_service {
-            true => format!("none points at Service {}", one_line(&candidates.join(" or "), 300)),
-            false => "no Service selects the pods".to_owned(),
+        let cause = match &candidates[..] {
+            [] => "no Service reaches the pods".to_owned(),
+            names => format!("none points at Service {}", one_line(&names.join(" or "), 300)),
         };
-        run.skip(Skipped::ROUTE, route.title(), cause);
+        if route.optional && !is_found {
+            run.skip(Skipped::ROUTE, route.title(), cause);
+        }
     }
+    match (Vec::from_iter(routed).as_slice(), several.len() > 1) {
+        // A headless Service often has the workload's name, and the route goes to another.
+        ([only], false) if **only != name => users_service::choose(run, (*only).clone()),
+        ([], false) if candidates.contains(&name) => users_service::choose(run, name.clone()),
+        _ => {}
+    }
+    let has_service = !candidates.is_empty();
     let skipped = run.status.skipped.clone();
     run.amend_plan(|plan| leave_out(plan, &skipped, has_service));
     Ok(())
@@ -56,12 +66,13 @@ pub(super) fn can_switch(run: &Run<'_, '_>, step: u32) -> bool {
 }
 
 /// Lets the Service select both sides, from the first step whose weight calls for that.
-pub(crate) fn join(run: &mut Run<'_, '_>) -> Flow {
-    if !run.lacks_routes() || !run.plan.switches() {
+pub(crate) fn join(run: &mut Run<'_, '_>, is_tested: bool) -> Flow {
+    let was_separated = run.seen.own_services().chain(run.seen.pinned_services()).next().is_some();
+    if !run.lacks_routes() || !was_separated {
         return Ok(());
     }
     if run.is_separated() {
-        if run.is_paused() || can_switch(run, run.step()) || run.seen.switched_service().is_some() {
+        if !is_tested || run.is_paused() || can_switch(run, run.step()) || run.seen.switched_service().is_some() {
             return Ok(());
         }
         CaughtUp::wait(run)?;

@@ -18,7 +18,7 @@ pub(crate) fn discover(
 ) -> Flow<TrafficTargets> {
     let seen = run.seen;
     let (name, several) = users_service::name(run)?;
-    let steers = !run.plan.routes().is_empty() || run.plan.switches();
+    let steers = run.steers();
     let separates = steers && stable.is_some();
     let services = run.pass.services()?;
     if let Some(obstacle) = unfit(run).or_else(|| clash(run, workload, services.get(&name))) {
@@ -46,10 +46,7 @@ pub(crate) fn discover(
             Some(_) if leaks.len() == MOST_LISTED => {}
             Some(cause) => {
                 targets.other_services.push(other.meta.name.clone());
-                leaks.push(format!(
-                    ". Service {} will also reach the canary, whatever the weight, because it {cause}",
-                    other.meta.name
-                ));
+                leaks.push(format!(". {}", leak(other, &cause)));
             }
         }
     }
@@ -57,6 +54,9 @@ pub(crate) fn discover(
     let how = match (separates, steers) {
         (true, _) if routes.is_empty() && !(1..=run.plan.last_step()).all(|step| optional::can_switch(run, step)) => {
             format!("Service {name} will keep to stable at weight 0, and then traffic will split by pod count")
+        }
+        (true, _) if routes.is_empty() && run.plan.weight_at(run.plan.last_step()) == 0 => {
+            format!("Service {name} will keep to stable until the promotion")
         }
         (true, _) if routes.is_empty() => format!("Service {name} will switch to the canary at weight 100"),
         (true, _) => format!("{} will split the traffic of Service {name}", routes.join(", ")),
@@ -78,6 +78,37 @@ pub(crate) fn discover(
         [how].into_iter().chain(switches).chain(leaks.into_iter().filter(|_| separates)).collect(),
     );
     Ok(targets)
+}
+
+fn leak(service: &Service, cause: &str) -> String {
+    format!("Service {} will also reach the canary, whatever the weight, because it {cause}", service.meta.name)
+}
+
+/// Treats a Service that has come to select the pods since the start like those that did then.
+pub(crate) fn keep_newcomers(run: &mut Run<'_, '_>) -> Flow {
+    let Some(mut traffic) = run.status.traffic.clone().filter(|_| run.is_separated()) else { return Ok(()) };
+    let (seen, new) = (run.seen, Surface::of(&run.revision.spec.template));
+    for service in run.pass.unmarked_services()?.filter(|it| it.is_free_for(&seen.handle) && it.reaches(&new)) {
+        let mut known = traffic.service.iter().chain(&traffic.kept_services).chain(&traffic.other_services);
+        let name = &service.meta.name;
+        if known.any(|known| known == name) {
+            continue;
+        }
+        let message = match users_service::why_open(run, service, seen.stable())? {
+            Some(_) if traffic.other_services.len() == MOST_LISTED => continue,
+            Some(cause) => {
+                traffic.other_services.push(name.clone());
+                leak(service, &cause)
+            }
+            None => {
+                traffic.kept_services.push(name.clone());
+                format!("Service {name} now selects these pods too, and will keep to stable")
+            }
+        };
+        run.note(Note::TrafficFound, message);
+        *run.status.edit().traffic = Some(traffic.clone());
+    }
+    Ok(())
 }
 
 /// A load balancer can add the gate when a pod is created, so only the stable pods may show it.

@@ -13,23 +13,43 @@ const REST_OF_APPLY: Span = Span::seconds(5);
 /// The plan's Service, or the workload's namesake, or the only one that selects its pods. In the last case, also returns all that do.
 pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
     let named = run.plan.service().unwrap_or(&run.seen.handle.name).to_owned();
-    let services = run.pass.services()?;
-    if run.plan.service().is_some() || services.contains_key(&named) {
+    let namesake = run.pass.services()?.get(&named);
+    let sides = [Some(&run.revision.spec.template), run.seen.stable_template()];
+    // One that selects neither side only happens to have the name.
+    let is_own = |service: &Service| {
+        run.seen.bridged_services().any(|it| it.meta.name == named)
+            || sides.iter().flatten().any(|side| service.selects(&pod_labels(side)))
+    };
+    if run.plan.service().is_some() || namesake.is_some_and(is_own) {
         return Ok((named, Vec::new()));
     }
-    let labels = pod_labels(&run.revision.spec.template);
-    let selecting = services.values().filter(|it| it.canary_of.is_none() && !it.is_left_open && it.selects(&labels));
-    let found: Vec<String> = selecting.map(|service| service.meta.name.clone()).collect();
+    let found = fronting(run)?;
     Ok((if let [only] = &found[..] { only.clone() } else { named }, found))
+}
+
+/// The names of the Services that could be the workload's own.
+pub(super) fn fronting(run: &mut Run<'_, '_>) -> Flow<Vec<String>> {
+    let services = run.pass.services()?.values().filter(|it| it.canary_of.is_none() && !it.is_left_open);
+    Ok(services.filter(|it| fronts(run, it)).map(|service| service.meta.name.clone()).collect())
+}
+
+/// A worker that only shares the labels of an application is not behind its Service. One that has lost the port is.
+pub(super) fn fronts(run: &Run<'_, '_>, service: &Service) -> bool {
+    let (new, stable) = (Surface::of(&run.revision.spec.template), run.seen.stable_template().map(Surface::of));
+    service.selects(&new.labels) && stable.iter().chain([&new]).any(|side| service.reaches(side))
 }
 
 /// Writes a Service that was found by its selector into the revision's plan, so that checks and hooks name it too.
 pub(crate) fn adopt(run: &mut Run<'_, '_>) -> Flow {
     let (name, selecting) = name(run)?;
     if selecting.len() == 1 {
-        run.amend_plan(|plan| plan.traffic.get_or_insert_default().service = Some(name));
+        choose(run, name);
     }
     Ok(())
+}
+
+pub(super) fn choose(run: &mut Run<'_, '_>, service: String) {
+    run.amend_plan(|plan| plan.traffic.get_or_insert_default().service = Some(service));
 }
 
 /// Why a Service besides the plan's cannot keep to the stable pods.
@@ -68,6 +88,12 @@ pub(super) fn check_usable(
         }
         () => match services::foreign_pod(run.pass, service)? {
             None => return Ok(Ok(())),
+            Some(pod) if run.lacks_routes() => {
+                format!(
+                    "also selects pod {}, of another workload, and so cannot keep to stable; narrow its selector",
+                    pod.meta.name
+                )
+            }
             Some(pod) => format!(
                 "also selects pod {}, of another workload; narrow its selector, or remove traffic.routes from the plan to split by pod count",
                 pod.meta.name

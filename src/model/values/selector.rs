@@ -38,6 +38,11 @@ impl Selector {
         Self::of(Labels::from([(key.to_owned(), value.to_owned())]))
     }
 
+    pub(crate) fn without(key: &str) -> Self {
+        let absent = Expression { key: key.to_owned(), operator: Operator::DoesNotExist, values: Vec::new() };
+        Self { match_labels: Labels::new(), match_expressions: vec![absent] }
+    }
+
     /// Whether `labels` has some of the labels that it asks for, and none of those with another value.
     pub(crate) fn agrees_with(&self, labels: &Labels) -> bool {
         let mut shared = self.match_labels.iter().filter_map(|(key, value)| Some(labels.get(key)? == value));

@@ -88,7 +88,8 @@ pub fn tick(store: &mut Store, noise: u8, rng: &mut Rng) -> (Vec<Object>, Vec<Ob
 }
 
 fn started(pod: &Value) -> Value {
-    let crash = json!({"restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    let crash = json!({"restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+                       "lastState": {"terminated": {"exitCode": 1}}});
     match image(pod) {
         image if image.starts_with("Crashes") => json!({"containerStatuses": [crash]}),
         image if image.starts_with("NeverReady") => json!({"phase": "Running"}),
