@@ -1,16 +1,17 @@
 //! The canary's logs, from a real kubelet.
 
-use rollgate_lab::{manifests, scene::Scene, until};
+use rollgate_lab::{scene::Scene, until};
 use serde_json::json;
 
 use super::install;
 
 crate::tests!(RealNode: a_crashed_canarys_log_outlives_it);
 
-fn a_crashed_canarys_log_outlives_it(mut scene: Scene<'_>) {
+fn a_crashed_canarys_log_outlives_it(scene: Scene<'_>) {
+    let mut scene = scene.replicas(1);
     install(scene.lab, "lab");
     scene.set_plan(&json!({"steps": [{"replicas": 1}]}));
-    scene.kubectl("dev", "apply -f -").input(&manifests::deployment("web", "v1", 1)).ok();
+    scene.apply();
     scene.rollgate("dev", "wait deploy/web --timeout 90s").ok();
     scene.rollgate("dev", "logs deploy/web").refused("has no revision");
     *scene.container() = json!({"name": "app", "image": "rollgate:lab", "args": ["hunter2"], "readinessProbe": {"tcpSocket": {"port": 1}}});
