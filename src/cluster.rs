@@ -110,6 +110,10 @@ impl Cluster {
         self.excluded = Excluded(namespaces.into_iter().collect());
     }
 
+    pub(crate) fn excludes(&self, namespace: &str) -> bool {
+        self.excluded.0.iter().any(|excluded| excluded == namespace)
+    }
+
     pub fn with_manager(&self, manager: &'static str) -> Self {
         Self { manager, ..self.clone() }
     }

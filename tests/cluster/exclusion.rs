@@ -22,10 +22,12 @@ fn an_excluded_namespace_is_neither_gated_nor_read(mut scene: Scene<'_>) {
     vault.set_plan(&json!({"gates": {"confirmRollout": {}}, "gateConfig": true}));
     lab.kubectl("admin", "label namespace vault rollgate.dev/plan=careful").ok();
     vault.kubectl("dev", "apply -f -").input(&manifests::deployment("web", "v1", 1)).ok();
+    // The API server takes up to a second to follow a change of its admission policies.
+    until("the exclusion", || vault.kubectl("dev", "set image deploy/web app=app:v2 --dry-run=server").run().code == 0);
     assert!(!vault.kubectl("dev", "set image deploy/web app=app:v2").ok().text.contains("Rollgate"));
     vault.kubectl("dev", "rollout status deploy/web --timeout 90s").ok();
     vault.rollgate("admin", "doctor --all").ok().says("nothing is gated here");
-    lab.server.call("alice", "GET /api/v1/namespaces/vault/revisions/web-1", "").is(403, "excludedNamespaces");
+    lab.server.call("alice", "GET /api/v1/namespaces/vault/revisions/web-1", "").is(404, "excludedNamespaces");
 
     scene = scene.replicas(1).start(&json!({"gateConfig": false, "steps": [{"replicas": 1}]}));
     scene.release("v2");

@@ -47,7 +47,8 @@ impl FromRequestParts<Arc<Api>> for Caller {
 
 impl Api {
     pub(super) fn serves(&self, namespace: &str) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace)
+        let is_watched = self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace);
+        is_watched && !self.cluster.excludes(namespace)
     }
 
     pub(super) async fn require(
@@ -60,6 +61,9 @@ impl Api {
     ) -> Result<(), Problem> {
         if !self.cluster.may(user, verb, namespace, name).await? {
             return Err(Refusal::lacks(user, verb, namespace, deed).into());
+        }
+        if self.cluster.excludes(namespace) {
+            return Err(Problem::new(404, format!("namespace {namespace} is in the chart's excludedNamespaces")));
         }
         if !self.serves(namespace) {
             return Err(Problem::new(
