@@ -1,5 +1,6 @@
 //! Wires the server together. If any part of it ends early, the process does.
 
+mod reports;
 mod settings;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};

@@ -65,6 +65,15 @@ flagger:
 # Where async hooks send their verdicts, if not to the API's Service. Add its host to certificate.extraNames.
 apiUrl: ""
 
+# This cluster's name, for alerts and records.
+clusterName: ""
+
+record:
+  # Where the record of each finished revision is posted.
+  url: ""
+  # A Secret in Rollgate's namespace with the credentials for it. Without url, its key address holds the URL.
+  secret: ""
+
 crds:
   # Where several installations share a cluster, leave this on in one of them.
   install: true

@@ -51,6 +51,11 @@ pub struct Settings {
     /// The HTTP API's URL as async hooks reach it, for their callbacks
     #[arg(long, env = "ROLLGATE_API_URL", value_parser = base_url)]
     pub(super) api_url: Option<String>,
+    /// The hosted dashboard's URL as people reach it. Alerts, warnings and statuses link to it
+    #[arg(long, env = "ROLLGATE_DASHBOARD_URL", value_parser = base_url)]
+    pub(super) dashboard_url: Option<String>,
+    #[command(flatten)]
+    pub(super) reports: super::reports::Reports,
     /// Serve Flagger's endpoints for these namespaces, separated by commas, or * for all [default: off]
     #[arg(long, env = "ROLLGATE_FLAGGER_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
     pub(super) flagger_namespaces: Vec<String>,

@@ -7,6 +7,7 @@ pub mod handle;
 pub mod hash;
 pub mod json;
 pub mod kind;
+pub(crate) mod links;
 pub mod names;
 pub(crate) mod newer;
 pub mod selector;

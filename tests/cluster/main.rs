@@ -3,6 +3,7 @@
 mod alerts;
 mod amazon;
 mod api;
+mod audit;
 mod availability;
 mod bridges;
 mod callbacks;
@@ -27,6 +28,7 @@ mod hooks;
 mod ingresses;
 mod interruptions;
 mod isolation;
+mod issuers;
 mod manual;
 mod meshes;
 mod migration;
@@ -34,7 +36,9 @@ mod mixed;
 mod model;
 mod monitors;
 mod obstacles;
+mod pages;
 mod parity;
+mod pipelines;
 mod pod_hook;
 mod proxies;
 mod queue;
@@ -46,6 +50,7 @@ mod routers;
 mod scaling;
 mod schedule;
 mod sign_in;
+mod single_sign_on;
 mod strategies;
 mod together;
 mod traffic;
@@ -120,6 +125,11 @@ const MODULES: &[&[Test]] = &[
     gitops::TESTS,
     migration::TESTS,
     dashboard::TESTS,
+    single_sign_on::TESTS,
+    pipelines::TESTS,
+    pages::TESTS,
+    issuers::TESTS,
+    audit::TESTS,
     trust::TESTS,
     interruptions::TESTS,
     scaling::TESTS,

@@ -65,6 +65,15 @@ spec:
         - --log-format={{ .Values.log.format }}
         - --log-level={{ .Values.log.level }}
         - {{ .Values.apiUrl | default (printf "https://%s-api.%s.svc" $name .Release.Namespace) | printf "--api-url=%s" | quote }}
+        {{- with .Values.clusterName }}
+        - {{ printf "--cluster-name=%s" . | quote }}
+        {{- end }}
+        {{- with (.Values.record).url }}
+        - {{ printf "--record-url=%s" . | quote }}
+        {{- end }}
+        {{- with (.Values.record).secret }}
+        - {{ printf "--record-secret=%s" . | quote }}
+        {{- end }}
         {{- with .Values.flagger.namespaces }}
         - {{ join "," . | printf "--flagger-namespaces=%s" | quote }}
         - --flagger-store={{ $name }}-flagger

@@ -95,6 +95,11 @@ impl Action {
     pub fn verb(self) -> &'static str {
         if self == Self::Bypass { "bypass" } else { "approve" }
     }
+
+    /// Each verb that allows it. `stop` allows only what takes risk away.
+    pub(crate) fn verbs(self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.verb()).chain(matches!(self, Self::Rollback | Self::Pause).then_some("stop"))
+    }
 }
 
 impl fmt::Display for Action {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{access::for_stranger, revisions::ATTEMPTS, state::Api};
+use super::{access::for_stranger, state::Api};
 use crate::{
     cluster::{Place, version_of},
     model::{
@@ -22,6 +22,7 @@ use crate::{
     },
     server::base::{
         body::{self, LARGEST_BODY},
+        decisions::ATTEMPTS,
         problem::Problem,
     },
 };

@@ -18,7 +18,7 @@ use crate::{
     },
     server::{
         api::{access::for_stranger, state::Api},
-        base::problem::Problem,
+        base::{decisions, problem::Problem},
     },
 };
 
@@ -113,7 +113,9 @@ impl Switch {
         let action = action.ok_or_else(|| conflict("its revision is not waiting at a gate"))?;
         let step = revision.status.step.filter(|_| action == Action::ConfirmStep);
         let wish = Decision::wish(action, step, Some(format!("through {path}")));
-        api.store_decision(Place::new(Kind::Revision, namespace, &revision.meta.name), &wish, user).await.map(drop)
+        decisions::store(&api.cluster, Place::new(Kind::Revision, namespace, &revision.meta.name), None, &wish, user)
+            .await
+            .map(drop)
     }
 }
 
