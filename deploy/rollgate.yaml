@@ -2401,6 +2401,10 @@ spec:
               release:
                 description: The workload's annotation rollgate.dev/release when this attempt began.
                 type: string
+              requestedAt:
+                description: When it was applied.
+                format: date-time
+                type: string
               requestedBy:
                 description: The user who applied the change.
                 type: string
@@ -3933,6 +3937,9 @@ spec:
                 - name
                 - spec
                 type: object
+              record:
+                description: "With the chart's value record: Due until that webhook has the finished revision, and then Sent, or Dropped after a week of attempts."
+                type: string
               skipped:
                 description: The plan's optional routes and checks that do not apply to this workload.
                 items:
@@ -4157,6 +4164,9 @@ spec:
                       - promoted
                       - failed
                       type: string
+                    gate:
+                      description: The gate that the revision was at.
+                      type: string
                     message:
                       description: The cause.
                       type: string
@@ -4168,6 +4178,9 @@ spec:
                   - message
                   type: object
                 type: array
+              url:
+                description: The revision's page in the hosted dashboard.
+                type: string
               waitingFor:
                 description: "The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion."
                 enum:
@@ -4212,6 +4225,7 @@ spec:
     selectableFields:
     - jsonPath: .status.phase
     - jsonPath: .status.waitingFor
+    - jsonPath: .status.record
     - jsonPath: .spec.workload.name
     served: true
     storage: true
@@ -5437,6 +5451,74 @@ webhooks:
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 
 ---
+# Source: rollgate/templates/audit.yaml
+# It refuses nothing. As a policy, it sees the decisions of every channel, also while Rollgate is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate.audit.rollgate.dev
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [rollgate.dev], apiVersions: [v1], resources: [rolloutrevisions, rolloutrevisions/status], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: may-be-a-decision
+    expression: |-
+      !request.?dryRun.orValue(false) && (
+        request.resource.resource == 'rolloutrevisions' && request.?subResource.orValue('') == '' ? true
+        : request.options.?fieldManager.orValue('') == 'rollgate-release' ? authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.resource.resource == 'namespaces' ? object.metadata.name : request.namespace).check('bypass').allowed()
+        : request.resource.resource == 'namespaces' || (request.resource.group == 'apps' && !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
+          && object.metadata.?annotations[?'rollgate.dev/hold'] != oldObject.metadata.?annotations[?'rollgate.dev/hold']))
+  variables:
+  # An annotation cannot ask the authorizer, so the condition above has done that.
+  - name: skipsAdmission
+    expression: >-
+      request.options.?fieldManager.orValue('') == 'rollgate-release' && (request.resource.group == 'apps'
+      || (request.resource.resource == 'rolloutrevisions' && request.?subResource.orValue('') == 'status'))
+  - {name: revision, expression: dyn(object).spec}
+  - name: decisions
+    expression: >-
+      request.resource.resource == 'rolloutrevisions' && size(variables.revision.decisions) > size(dyn(oldObject).spec.decisions)
+      ? [variables.revision.decisions[size(variables.revision.decisions) - 1]] : []
+  # Admission writes each use of the verb bypass into the hold, as JSON.
+  - name: earlierExemptions
+    expression: >-
+      oldObject.metadata.?annotations[?'rollgate.dev/hold'].orValue('').findAll(r'"(bypass|notice)":\{("(\\.|[^"\\])*"|[^}"])*\}')
+  - name: exemptions
+    expression: >-
+      request.resource.group != 'apps' ? [] : object.metadata.?annotations[?'rollgate.dev/hold'].orValue('')
+      .findAll(r'"(bypass|notice)":\{("(\\.|[^"\\])*"|[^}"])*\}').filter(it, !(it in variables.earlierExemptions))
+  - name: planChanges
+    expression: >-
+      request.resource.resource != 'namespaces' ? [] : [['labels', 'rollgate.dev/plan'], ['annotations', 'rollgate.dev/allowed-plans']]
+      .map(at, [at[1]] + [dyn(oldObject), dyn(object)].map(it, it == null ? '' : string(it.metadata[?at[0]][?at[1]].orValue(''))))
+      .filter(it, it[1] != it[2] && (it[0] != 'rollgate.dev/plan' || it[1] != ''))
+      .map(it, 'changing ' + it[0] + ' from "' + it[1] + '" to "' + it[2] + '" on the Namespace')
+  - name: bypassByCaller
+    expression: >-
+      '{"action":"bypass","by":' + strings.quote(string(request.userInfo.username).findAll('[^\\x00-\\x1f]+').join(' ')) + ',"reason":'
+  auditAnnotations:
+  - key: decision
+    valueExpression: >-
+      size(variables.decisions) > 0 ? string(variables.decisions.map(it,
+        '{"action":"' + string(it.action) + '","by":' + strings.quote(string(it.by).findAll('[^\\x00-\\x1f]+').join(' '))
+        + ',"at":"' + string(it.at) + '"' + (has(it.step) ? ',"step":' + string(it.step) : '')
+        + (has(it.reason) ? ',"reason":' + strings.quote(string(it.reason).findAll('[^\\x00-\\x1f]+').join(' ')) : '')
+        + ',"workload":"' + string(variables.revision.workload.kind) + '/' + string(variables.revision.workload.name)
+        + '","revision":' + string(variables.revision.number)
+        + (has(variables.revision.release) ? ',"release":' + strings.quote(string(variables.revision.release).findAll('[^\\x00-\\x1f]+').join(' ')) : '') + '}')[0])
+      : size(variables.planChanges) > 0
+      ? string(variables.bypassByCaller) + strings.quote(string(variables.planChanges.join(', and ')).findAll('[^\\x00-\\x1f]+').join(' ')) + '}'
+      : variables.skipsAdmission ? string(variables.bypassByCaller) + '"skipping admission with the field manager rollgate-release"}'
+      : size(variables.exemptions) > 0 ? '{"action":"bypass",' + string(variables.exemptions[0]).substring(size('"bypass":{'))
+      : ''
+---
 # Source: rollgate/templates/policies.yaml
 # These run after every webhook, and also while Rollgate is down.
 apiVersion: admissionregistration.k8s.io/v1
@@ -5576,6 +5658,23 @@ spec:
       it in oldObject.spec.decisions || it.by == request.userInfo.username)
     reason: Forbidden
     message: a decision carries the name of the person who makes it
+---
+# Source: rollgate/templates/audit.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate.audit.rollgate.dev
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate.audit.rollgate.dev
+  validationActions: [Audit]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+
 ---
 # Source: rollgate/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

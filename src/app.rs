@@ -18,7 +18,7 @@ use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
     cluster::{Cluster, lease::Lease, outage::Outages},
     egress::proxy::Proxy,
-    model::config_scope::ConfigScope,
+    model::{config_scope::ConfigScope, links::Links},
     server::{
         api,
         flagger::{Flagger, Loads},
@@ -69,7 +69,13 @@ pub async fn serve(
         (
             settings.webhook_address,
             Some(tls.clone()),
-            webhook::scoped_router(cluster.clone(), own_username, &settings.routers, Some(config_scope)),
+            webhook::scoped_router(
+                cluster.clone(),
+                own_username,
+                &settings.routers,
+                Some(config_scope),
+                settings.dashboard_url.clone().map(Links),
+            ),
         ),
         (settings.health_address, None, health::router(serving.clone(), cluster.metrics.clone(), staged.clone())),
     ];
@@ -194,6 +200,7 @@ async fn lead(
     let Settings { egress_allow: allowed, api_url, webhook_configuration, .. } = settings;
     let calls = tasks::Settings { allowed, own_namespace: namespace.clone(), api_url, webhook_configuration };
     let context = tasks::Context::new(cluster.clone(), calls).with_proxy(proxy);
+    let context = context.with_outreach(settings.reports.outreach(settings.dashboard_url));
     let context = Arc::new(context.with_web_identity(settings.aws_token_file));
     let scope = worker::Scope {
         namespaces: settings.watch_namespaces,

@@ -15,7 +15,7 @@ pub(crate) use self::{
     plan::{config_scope, share, unknown_fields},
     revision::{approvals, kept_log, lineage, reason},
     validate::doubts,
-    values::{links, newer, surface, workload_kind},
+    values::{links, newer, outreach, surface, workload_kind},
 };
 pub use self::{
     marks::{hold, meta, split},

@@ -8,6 +8,7 @@ pub(crate) mod job;
 pub mod load;
 mod probe;
 mod prometheus;
+pub(crate) mod record;
 pub mod runner;
 mod web;
 
@@ -15,11 +16,12 @@ use std::{path::PathBuf, sync::Arc};
 
 use tokio::sync::Semaphore;
 
-use self::caller::Caller;
+use self::caller::{Caller, Errand};
 use crate::{
     cluster::Cluster,
     effects::{Reading, Task, Work},
     egress::{Failure, failure, guard::Allowed, proxy::Proxy, sign_in::SignIns},
+    model::outreach::Outreach,
 };
 
 /// Each kind of work is counted apart, so that a slow one cannot starve the others.
@@ -41,6 +43,7 @@ pub struct Settings {
 pub struct Context {
     cluster: Cluster,
     settings: Settings,
+    pub(crate) outreach: Outreach,
     proxy: Option<Proxy>,
     sign_ins: SignIns,
     probes: Semaphore,
@@ -56,11 +59,16 @@ impl Context {
         let [probes, queries, jobs, calls, alerts, announcements] =
             [MOST_PROBES, MOST_QUERIES, MOST_JOBS, MOST_CALLS, MOST_ALERTS, MOST_ANNOUNCEMENTS].map(Semaphore::new);
         let (sign_ins, announcements) = (SignIns::default(), Arc::new(announcements));
-        Self { cluster, settings, proxy: None, sign_ins, probes, queries, jobs, calls, alerts, announcements }
+        let outreach = Outreach::default();
+        Self { cluster, settings, outreach, proxy: None, sign_ins, probes, queries, jobs, calls, alerts, announcements }
     }
 
     pub(crate) fn with_proxy(self, proxy: Option<Proxy>) -> Self {
         Self { proxy, ..self }
+    }
+
+    pub(crate) fn with_outreach(self, outreach: Outreach) -> Self {
+        Self { outreach, ..self }
     }
 
     pub(crate) fn with_web_identity(self, aws_token_file: Option<PathBuf>) -> Self {
@@ -80,7 +88,7 @@ impl Context {
     }
 
     async fn work(&self, namespace: &str, task: &Task) -> Result<Reading, Failure> {
-        let caller = Caller { context: self, namespace, task };
+        let caller = Caller { context: self, namespace, errand: Errand::Task(task) };
         match &task.work {
             Work::Probe(probing) => probe::run(self, namespace, probing).await,
             Work::Query(check, interval) => match (&check.prometheus, &check.web) {

@@ -1,6 +1,7 @@
 //! How plans and revisions are put to people. The command line and the dashboard say the same things.
 
 pub mod diff;
+pub(crate) mod record;
 pub mod reference;
 pub mod stages;
 

@@ -7,6 +7,7 @@ mod lanes;
 pub mod offline;
 mod plans;
 mod queue;
+mod records;
 mod send;
 mod slots;
 mod wakeups;
@@ -102,6 +103,8 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
         slots,
     });
     let mut tasks = JoinSet::new();
+    let for_records = shared.clone();
+    tasks.spawn(async move { records::deliver_all(&for_records).await });
     loop {
         tokio::select! {
             wakeup = wakeups.next() => {

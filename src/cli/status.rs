@@ -145,6 +145,7 @@ async fn describe(session: &Session, target: &Target, snapshot: &Snapshot) -> Ve
         latest.map(|entry| row("Timeline", format!("{} {}", output::time(entry.at), entry.message)).toned(Tone::Faint)),
     );
     let is_rejected = snapshot.workload.hold.as_ref().is_some_and(|hold| hold.rejected.is_some());
+    rows.extend(revision.status.url.as_ref().map(|url| row("Page", url)));
     rows.extend(view::next_command(revision, &target.spelled(session), is_rejected).map(|next| row("Next", next)));
     rows
 }

@@ -1,4 +1,6 @@
-//! Prometheus metrics. A label's values are fixed, or name a workload only while its revision runs.
+//! Prometheus metrics. A label's values are fixed or limited, or name a workload only while its revision runs.
+
+mod releases;
 
 use std::{
     collections::BTreeMap,
@@ -13,8 +15,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use self::releases::Releases;
 use crate::model::{
     decision::Action,
+    revision::Revision,
     span::Span,
     status::{Phase, RevisionStatus},
 };
@@ -26,6 +30,8 @@ pub struct Metrics {
     pub leader: Gauge,
     pub certificate_expiry: Gauge,
     finished: Family<Labels, Counter>,
+    releases: Releases,
+    unsent_records: Gauge,
     gate_waits: Histograms,
     admissions: Histograms,
     api_responses: Family<Labels, Counter>,
@@ -47,6 +53,8 @@ impl Default for Metrics {
             leader: Gauge::default(),
             certificate_expiry: Gauge::default(),
             finished: Family::default(),
+            releases: Releases::default(),
+            unsent_records: Gauge::default(),
             gate_waits: Family::new_with_constructor(|| {
                 Histogram::new([10.0, 60.0, 300.0, 1800.0, 7200.0, 28800.0, 86400.0])
             }),
@@ -96,6 +104,14 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn count_release(&self, namespace: &str, finished: &Revision) {
+        self.releases.count(namespace, finished);
+    }
+
+    pub(crate) fn set_unsent_records(&self, count: usize) {
+        self.unsent_records.set(count.try_into().unwrap_or(i64::MAX));
+    }
+
     /// Publishes a workload's running revision, or that it has none.
     pub fn track(&self, namespace: &str, workload: &str, status: Option<&RevisionStatus>) {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
@@ -104,6 +120,7 @@ impl Metrics {
             running.remove(&key);
             return;
         };
+        self.releases.expect(namespace);
         let gate = status.gate.as_ref().filter(|_| status.waiting_for.is_some()).map(|gate| (gate.action, gate.since));
         running.insert(
             key,
@@ -130,6 +147,16 @@ impl Metrics {
             self.kubernetes_calls.clone(),
         );
         registry.register("watch_failures", "Watches that had to be started again", self.watch_failures.clone());
+        self.releases.register(&mut registry);
+        // A former leader's count is out of date.
+        if self.leader.get() == 0 {
+            self.unsent_records.set(0);
+        }
+        registry.register(
+            "records_unsent",
+            "Finished revisions that the webhook for records does not have yet",
+            self.unsent_records.clone(),
+        );
         self.register_running(&mut registry, now);
         let mut text = String::new();
         encode(&mut text, &registry).map_or_else(|_| String::new(), |()| text)

@@ -10,6 +10,7 @@ pub mod kind;
 pub(crate) mod links;
 pub mod names;
 pub(crate) mod newer;
+pub(crate) mod outreach;
 pub mod selector;
 pub mod span;
 pub(crate) mod surface;

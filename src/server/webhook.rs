@@ -14,7 +14,10 @@ use crate::{
     admission::{self, Admitted, Answers, Halt, Hook, Question, Request, wire::Review},
     cluster::{self, Cluster, Place, version_of},
     effects::Query,
-    model::{config_scope::ConfigScope, custom_router::CustomRouter, decision::Refusal},
+    model::{
+        config_scope::ConfigScope, custom_router::CustomRouter, decision::Refusal, handle::Handle, hold::Hold,
+        links::Links,
+    },
 };
 
 /// A review holds two objects, and the API server takes at most 3 MiB for each.
@@ -25,6 +28,7 @@ struct Webhook {
     own_username: String,
     custom_routers: Value,
     config_scope: Option<ConfigScope>,
+    links: Option<Links>,
 }
 
 enum Failure {
@@ -39,7 +43,7 @@ impl From<cluster::Error> for Failure {
 }
 
 pub fn router(cluster: Cluster, own_username: String, custom_routers: &[CustomRouter]) -> Router {
-    scoped_router(cluster, own_username, custom_routers, None)
+    scoped_router(cluster, own_username, custom_routers, None, None)
 }
 
 /// With a scope, a plan gets a warning where its `gateConfig` has no effect.
@@ -48,13 +52,14 @@ pub(crate) fn scoped_router(
     own_username: String,
     custom_routers: &[CustomRouter],
     config_scope: Option<ConfigScope>,
+    links: Option<Links>,
 ) -> Router {
     let custom_routers = custom_routers.iter().map(|router| router.kind.as_str()).collect();
     let routes = Hook::ALL.into_iter().fold(Router::new(), |router, (hook, name)| {
         router.route(&format!("/admit/{name}"), post(move |State(webhook), body| admit(webhook, hook, name, body)))
     });
     with_fallbacks(
-        routes.with_state(Arc::new(Webhook { cluster, own_username, custom_routers, config_scope })),
+        routes.with_state(Arc::new(Webhook { cluster, own_username, custom_routers, config_scope, links })),
         "POST /admit/HOOK, for the API server",
     )
 }
@@ -68,6 +73,9 @@ async fn admit(webhook: Arc<Webhook>, hook: Hook, name: &'static str, body: Body
             let gates_config = hook == Hook::Plan && review.object["spec"]["gateConfig"] == true;
             let scope = webhook.config_scope.as_ref().filter(|_| gates_config);
             admitted.warnings.extend(scope.and_then(|scope| scope.shortfall(&review.namespace)));
+            admitted
+                .warnings
+                .extend(webhook.links.as_ref().and_then(|links| link_to_change(links, &review, &admitted)));
             ("allowed", Ok(review.allow(&admitted)))
         }
         Err(Failure::Denied(refusal)) => ("denied", Ok(review.deny(refusal.code(), &refusal.to_string()))),
@@ -80,6 +88,13 @@ async fn admit(webhook: Arc<Webhook>, hook: Hook, name: &'static str, body: Body
     };
     webhook.cluster.metrics.time_admission(name, result, began.elapsed());
     response.map(Json)
+}
+
+/// Follows the warning that a change is held.
+fn link_to_change(links: &Links, review: &Review, admitted: &Admitted) -> Option<String> {
+    let is_warned = !admitted.warnings.is_empty() && Handle::knows(admitted.object["kind"].as_str()?);
+    let hold = is_warned.then(|| Hold::read(&admitted.object))?.filter(|hold| hold.pending != hold.stable)?;
+    Some(format!("Follow it at {}", links.change(&review.namespace, &Handle::of(&admitted.object), &hold.pending)))
 }
 
 async fn judge(webhook: &Webhook, hook: Hook, review: &Review) -> Result<Admitted, Failure> {

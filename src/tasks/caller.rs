@@ -29,7 +29,15 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub struct Caller<'a> {
     pub context: &'a Context,
     pub namespace: &'a str,
-    pub task: &'a Task,
+    pub errand: Errand<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Errand<'a> {
+    /// What a plan asks for.
+    Task(&'a Task),
+    /// Delivers the record of the revision with this uid.
+    Record(&'a str),
 }
 
 pub struct Post<'a> {
@@ -84,7 +92,10 @@ impl Caller<'_> {
     /// Tries again after no answer, a 429, or a 5xx other than 501.
     pub async fn post(self, post: Post<'_>) -> Result<Reply, Failure> {
         // A new leader makes the same key for the same call.
-        let key = text_hash(&format!("{}/{:?}", self.task.scope, self.task.after), 32);
+        let key = match self.errand {
+            Errand::Task(task) => text_hash(&format!("{}/{:?}", task.scope, task.after), 32),
+            Errand::Record(uid) => uid.to_owned(),
+        };
         let mut attempt = 0;
         loop {
             let call = async {
@@ -109,13 +120,18 @@ impl Caller<'_> {
         }
     }
 
+    fn is_installers(self) -> bool {
+        !matches!(self.errand, Errand::Task(task) if !task.is_of_cluster_plan)
+    }
+
     fn preset(self) -> Option<Preset> {
-        let Work::Query(check, _) = &self.task.work else { return None };
+        let Errand::Task(Task { work: Work::Query(check, _), .. }) = self.errand else { return None };
         check.web.as_ref()?.preset
     }
 
     fn aws_service(self) -> Option<AwsService> {
-        match &self.task.work {
+        let Errand::Task(task) = self.errand else { return None };
+        match &task.work {
             Work::Count(..) => Some(AwsService::Prometheus),
             Work::Query(check, _) if check.prometheus.is_some() => Some(AwsService::Prometheus),
             _ => (self.preset() == Some(Preset::CloudWatch)).then_some(AwsService::CloudWatch),
@@ -124,7 +140,7 @@ impl Caller<'_> {
 
     async fn credentials(self, secret: Option<&SecretRef>) -> Result<Option<Credentials>, Failure> {
         let Some(secret) = secret else { return Ok(None) };
-        let home = if self.task.is_of_cluster_plan { &self.context.settings.own_namespace } else { self.namespace };
+        let home = if self.is_installers() { &self.context.settings.own_namespace } else { self.namespace };
         Credentials::read(&self.context.cluster, home, &secret.name, self.preset()).await.map(Some)
     }
 
@@ -136,12 +152,17 @@ impl Caller<'_> {
     ) -> Result<(Reply, Credentials), Failure> {
         let Context { cluster, settings, proxy, sign_ins, .. } = self.context;
         // A cluster plan's credentials must never reach a Service that a tenant controls.
-        let services_of = Some(self.namespace).filter(|_| !self.task.is_of_cluster_plan || credentials.is_none());
-        let outlet = Outlet { cluster, allowed: &settings.allowed, proxy: proxy.as_ref(), services_of };
+        let services_of = Some(self.namespace).filter(|_| !self.is_installers() || credentials.is_none());
+        let services_of = services_of.filter(|_| matches!(self.errand, Errand::Task(_)));
+        // The installer has named the records' host, which opens it to no plan.
+        let named = request.uri().host().filter(|_| matches!(self.errand, Errand::Record(_)));
+        let named = named.and_then(|host| host.trim_matches(['[', ']']).to_lowercase().parse().ok());
+        let allowed: Vec<_> = settings.allowed.iter().cloned().chain(named).collect();
+        let outlet = Outlet { cluster, allowed: &allowed, proxy: proxy.as_ref(), services_of };
         let way = outlet.way_to(request.uri()).await?;
         let mut credentials = credentials.unwrap_or_default();
         credentials.add_to(&mut request);
-        let owner = if self.task.is_of_cluster_plan { Owner::Installer } else { Owner::Tenant };
+        let owner = if self.is_installers() { Owner::Installer } else { Owner::Tenant };
         let identity = sign_ins.authorize(outlet, (owner, &mut credentials), self.aws_service(), &mut request).await?;
         let reply = way.send(credentials.tls(), request).await?;
         if let Some(identity) = identity.filter(|_| matches!(reply.status.as_u16(), 401 | 403)) {

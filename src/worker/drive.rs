@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::send::Sender;
 pub use super::{halt::Halt, send::Writer};
+use super::{records, send::Sender};
 use crate::{
     cluster::{self, Cluster, Place, version_of},
     driver::{self, Answer, Api, Done, Reader},
@@ -193,7 +193,12 @@ impl Api for Live<'_> {
             result => result?,
         };
         if let Some((before, after)) = seen.active_revision().zip(stored.as_ref()).filter(|_| is_status) {
-            self.cluster.metrics.count_transition(&before.status, &Revision::read(after)?.status, Timestamp::now());
+            let (after, metrics) = (Revision::read(after)?, &self.cluster.metrics);
+            metrics.count_transition(&before.status, &after.status, Timestamp::now());
+            if after.is_finished() && matches!(self.writer, Writer::Leader(_)) {
+                metrics.count_release(&self.namespace, &after);
+                records::log(&after, &self.namespace, seen.outreach.cluster.as_deref());
+            }
         }
         self.versions.extend(stored.iter().map(identity));
         Ok(Ok(stored))

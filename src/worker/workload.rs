@@ -116,6 +116,7 @@ impl<'a> Attendant<'a> {
         driver.seen.measurements.clone_from(&self.runner.measurements);
         driver.seen.secret.clone_from(&self.secret);
         driver.seen.custom_routers.clone_from(&shared.scope.custom_routers);
+        driver.seen.outreach.clone_from(&shared.tasks.outreach);
         driver.seen.last_running = self.last_running.take();
         driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));

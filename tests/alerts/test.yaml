@@ -13,6 +13,7 @@ tests:
   - {series: 'rollgate_revisions_finished_total{result="Failed"}', values: 0x30}
   - {series: 'rollgate_revision_stalled{workload="web"}', values: 0x30}
   - {series: 'rollgate_gate_waiting_seconds{workload="web"}', values: 0+60x30}
+  - {series: rollgate_records_unsent, values: 0x20 1x2 0x8}
   promql_expr_test:
   - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 - name: every alert can fire
@@ -27,7 +28,8 @@ tests:
   - {series: 'rollgate_revisions_finished_total{result="Failed"}', values: 0x25 1x4}
   - {series: 'rollgate_revision_stalled{workload="web"}', values: 1x30}
   - {series: 'rollgate_gate_waiting_seconds{workload="web"}', values: 90000+60x30}
+  - {series: rollgate_records_unsent, values: 1x30}
   promql_expr_test:
   - expr: count(ALERTS{alertstate="firing"})
     eval_time: 30m
-    exp_samples: [{labels: "{}", value: 7}]
+    exp_samples: [{labels: "{}", value: 8}]

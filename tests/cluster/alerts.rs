@@ -58,7 +58,7 @@ fn a_reason_stays_text_in_every_format(scene: Scene<'_>) {
     let [slack, teams, discord, google] = formats.map(|format| chat.await_call(format, 0).json());
     let (escaped, namespace) = ("Rolled back by alice: &lt;!channel&gt; ``` @everyone [a](b) &amp;", &scene.namespace);
     let whole = format!(
-        "{namespace}/web: revision 1 has failed\n{escaped}\nImages: app:v2\nNext: rollgate status deploy/web -n {namespace}"
+        "{namespace}/web: revision 1 has failed\n{escaped}\nImages: app:v2\nRequested by: dev\nGate: confirm-step\nNext: rollgate status deploy/web -n {namespace}"
     );
     assert_eq!((text(&slack["text"]), &slack["mrkdwn"]), (whole.as_str(), &json!(false)));
     assert_eq!(google["cardsV2"][0]["card"]["sections"][0]["widgets"][1]["textParagraph"]["text"], escaped);

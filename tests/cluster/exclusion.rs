@@ -39,7 +39,7 @@ fn an_excluded_namespace_is_neither_gated_nor_read(mut scene: Scene<'_>) {
         |call: &&Value| text(&call["requestReceivedTimestamp"]).parse().is_ok_and(|at: jiff::Timestamp| at > began);
     let clusterwide = ["clusterrolloutplans", "mutatingwebhookconfigurations", "nodes", "ingressclasses"];
     let mut watches = 0;
-    for call in calls.iter().filter(is_new) {
+    for call in calls.iter().filter(is_new).filter(|call| text(&call["user"]["username"]).ends_with(":rollgate")) {
         let (object, uri) = (&call["objectRef"], text(&call["requestURI"]));
         assert!(object["namespace"] != "vault", "{uri}");
         let is_wide = ["list", "watch"].contains(&text(&call["verb"])) && object["namespace"].is_null();

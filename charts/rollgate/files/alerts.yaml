@@ -43,3 +43,9 @@ groups:
     labels: {severity: info}
     annotations:
       summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} has waited over a day for {{ $labels.gate }}."
+  - alert: RollgateRecordsAreNotDelivered
+    expr: sum by (namespace, job) (rollgate_records_unsent) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The webhook for records has not taken some finished revisions. Rollgate's log names the cause.

@@ -2369,6 +2369,10 @@ spec:
               release:
                 description: The workload's annotation rollgate.dev/release when this attempt began.
                 type: string
+              requestedAt:
+                description: When it was applied.
+                format: date-time
+                type: string
               requestedBy:
                 description: The user who applied the change.
                 type: string
@@ -3901,6 +3905,9 @@ spec:
                 - name
                 - spec
                 type: object
+              record:
+                description: "With the chart's value record: Due until that webhook has the finished revision, and then Sent, or Dropped after a week of attempts."
+                type: string
               skipped:
                 description: The plan's optional routes and checks that do not apply to this workload.
                 items:
@@ -4125,6 +4132,9 @@ spec:
                       - promoted
                       - failed
                       type: string
+                    gate:
+                      description: The gate that the revision was at.
+                      type: string
                     message:
                       description: The cause.
                       type: string
@@ -4136,6 +4146,9 @@ spec:
                   - message
                   type: object
                 type: array
+              url:
+                description: The revision's page in the hosted dashboard.
+                type: string
               waitingFor:
                 description: "The approval that the revision needs now: confirm-rollout, confirm-step or confirm-promotion."
                 enum:
@@ -4180,6 +4193,7 @@ spec:
     selectableFields:
     - jsonPath: .status.phase
     - jsonPath: .status.waitingFor
+    - jsonPath: .status.record
     - jsonPath: .spec.workload.name
     served: true
     storage: true

@@ -12,6 +12,8 @@ use crate::model::{Kind, Span, lineage::surplus, marks};
 const QUIET: Span = Span::seconds(1);
 /// Helm and its like write ConfigMaps first, and workloads some time later.
 const QUIET_AFTER_CONFIG: Span = Span::seconds(3);
+/// So many revisions may outstay `historyLimit` while the webhook for records is down.
+const MOST_UNSENT_RECORDS: usize = 100;
 
 pub(super) fn advance(pass: &mut Pass<'_>) -> Flow {
     let flow = tend(pass);
@@ -27,7 +29,7 @@ pub(super) fn advance(pass: &mut Pass<'_>) -> Flow {
 fn tend(pass: &mut Pass<'_>) -> Flow {
     let (seen, pods) = (pass.seen, pods::of(&pass.seen.handle));
     sweep(pass)?;
-    pass.attempt(surplus(seen.revisions()?.collect()).map_or(Ok(()), |it| write::delete(Kind::Revision, &it.meta)))?;
+    pass.attempt(prune(pass))?;
     let Some((workload, hold)) = seen.held() else {
         return seen.marked_sets().try_for_each(pods::ensure_unsized);
     };
@@ -55,6 +57,14 @@ fn tend(pass: &mut Pass<'_>) -> Flow {
         warnings::of_outage_after_rollback(pass, workload, hold, failed)?;
     }
     Ok(())
+}
+
+fn prune(pass: &Pass<'_>) -> Flow {
+    let seen = pass.seen;
+    let unsent = seen.revisions()?.filter(|it| it.status.is_record_due()).count();
+    let keeps_unsent = seen.outreach.archive.is_some() && unsent <= MOST_UNSENT_RECORDS;
+    let oldest = surplus(seen.revisions()?.collect()).filter(|it| !(keeps_unsent && it.status.is_record_due()));
+    oldest.map_or(Ok(()), |it| write::delete(Kind::Revision, &it.meta))
 }
 
 /// Removes intents whose revision is gone.

@@ -72,6 +72,7 @@ fn spec(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, failed: Option<&R
         template: workload.template.clone(),
         stable_template: if has_room { stable } else { Value::Null },
         requested_by: hold.requested_by.clone(),
+        requested_at: Some(hold.requested_at),
         also_changed_by: hold.also_changed_by.clone(),
         release: workload.release.clone(),
         fast_track,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::effects::{Measurement, Query, Write};
 use crate::model::{
     Handle, Hold, Json, Kind, Revision, Selector, Split, custom_router::CustomRouter, hold::Exemption, marks,
-    meta::Meta, names, one_line, revision::Novelties, selector::Labels, unknown_fields,
+    meta::Meta, names, one_line, outreach::Outreach, revision::Novelties, selector::Labels, unknown_fields,
 };
 use crate::traffic::{classes::Classes, endpoints::EndpointSlice, grant::Grant, route::Route, service::Service};
 use crate::workloads::config::{Config, Source};
@@ -60,6 +60,7 @@ pub struct Observed {
     pub last_running: Option<String>,
     /// Other namespaces in which a route was seen with a split of this workload.
     pub(crate) route_namespaces: BTreeSet<String>,
+    pub(crate) outreach: Outreach,
     pub(super) workload: Option<Workload>,
     /// Other workloads that may be part of its release.
     pub(super) members: BTreeMap<Handle, Workload>,

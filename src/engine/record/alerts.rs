@@ -14,18 +14,25 @@ const MOST_UNSENT: usize = 100;
 
 pub(crate) fn of_hold(run: &mut Run<'_, '_>) {
     let message = format!("Holding a change by {}", one_line(&run.revision.spec.requested_by, 200));
-    queue(run, Occasion::Held, &message, "status", "");
+    queue(run, Occasion::Held, None, &message, "status", "");
 }
 
 pub(crate) fn of_gate(run: &mut Run<'_, '_>, action: Action, message: String) {
     let step = run.status.step.filter(|_| action == Action::ConfirmStep);
     let gate = step.map_or(format!("--gate {action}"), |step| format!("--step {step}"));
-    queue(run, Occasion::Waiting, &message, "approve", &format!(" --revision {} {gate}", run.revision.spec.number));
+    queue(
+        run,
+        Occasion::Waiting,
+        Some(action),
+        &message,
+        "approve",
+        &format!(" --revision {} {gate}", run.revision.spec.number),
+    );
 }
 
 /// It counts as a wait for a person. An older replica could not read a new occasion.
 pub(crate) fn of_outage(run: &mut Run<'_, '_>, message: &str) {
-    queue(run, Occasion::Waiting, message, "status", "");
+    queue(run, Occasion::Waiting, None, message, "status", "");
 }
 
 /// The revision has ended, so these are not stored. They go out with the Event.
@@ -38,6 +45,7 @@ pub(crate) fn of_late_outage(pass: &Pass<'_>, revision: &Revision, message: &str
         at: pass.now,
         message: one_line(message, 600),
         command: command.clone(),
+        gate: None,
     };
     alerts
         .filter(|alert| alert.severity <= Some(event.severity()))
@@ -48,9 +56,11 @@ pub(crate) fn of_late_outage(pass: &Pass<'_>, revision: &Revision, message: &str
 pub(crate) fn of_outcome(run: &mut Run<'_, '_>, message: &str) {
     const OVERTAKEN: &str = "It is the stable template now, and a newer one has been applied";
     match run.status.outcome.as_ref().map(|outcome| (outcome.phase, outcome.becomes_stable)) {
-        Some((Phase::Succeeded, _)) => queue(run, Occasion::Promoted, message, "history", ""),
-        Some((_, true)) => queue(run, Occasion::Promoted, OVERTAKEN, "history", ""),
-        Some((Phase::Failed, _)) => queue(run, Occasion::Failed, message, "status", ""),
+        Some((Phase::Succeeded, _)) => queue(run, Occasion::Promoted, None, message, "history", ""),
+        Some((_, true)) => queue(run, Occasion::Promoted, None, OVERTAKEN, "history", ""),
+        Some((Phase::Failed, _)) => {
+            queue(run, Occasion::Failed, run.revision.status.waiting_for, message, "status", "")
+        }
         _ => {}
     }
 }
@@ -59,7 +69,7 @@ fn command(seen: &Known<'_>, verb: &str, flags: &str) -> String {
     format!("rollgate {verb} {} -n {}{flags}", seen.handle.spelled(), seen.namespace)
 }
 
-fn queue(run: &mut Run<'_, '_>, event: Occasion, message: &str, verb: &str, flags: &str) {
+fn queue(run: &mut Run<'_, '_>, event: Occasion, gate: Option<Action>, message: &str, verb: &str, flags: &str) {
     let command = command(run.seen, verb, flags);
     let wanting = run.plan.alerts.iter().filter(|alert| alert.severity <= Some(event.severity()));
     let unsent = run.status.edit().unsent_alerts;
@@ -69,6 +79,7 @@ fn queue(run: &mut Run<'_, '_>, event: Occasion, message: &str, verb: &str, flag
         at: run.pass.now,
         message: one_line(message, 600),
         command: command.clone(),
+        gate: gate.map(|gate| gate.to_string()),
     }));
     unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
 }
@@ -121,6 +132,11 @@ fn task(seen: &Known<'_>, revision: &Revision, alert: &Alert, unsent: &Unsent) -
         message: unsent.message.clone(),
         images: revision.spec.images(),
         command: unsent.command.clone(),
+        requested_by: revision.spec.requested_by.clone(),
+        cluster: seen.outreach.cluster.clone(),
+        gate: unsent.gate.clone(),
+        url: seen.outreach.links.as_ref().map(|links| links.revision(&seen.namespace, &revision.meta.name)),
+        reports: Default::default(),
     };
     let is_of_cluster_plan = revision.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name());
     Task {

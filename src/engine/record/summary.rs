@@ -2,7 +2,7 @@
 
 use super::run::Run;
 use crate::engine::pass::Flow;
-use crate::model::{Phase, approvals::Approvals, status::Side};
+use crate::model::{Phase, RevisionStatus, approvals::Approvals, outreach::Outreach, status::Side};
 use crate::workloads::ReplicaSet;
 
 /// The percentage of requests that reach the new pods: the routes' weight, and their part of the Service's.
@@ -41,6 +41,12 @@ pub(super) fn complete(run: &mut Run<'_, '_>) {
         _ => share(run).unwrap_or(run.status.weight),
     };
     run.status.0.waiting_for = run.revision.approvals(&run.status).filter(Approvals::is_short).map(|it| it.gate.action);
+    // Without the server, nobody knows its settings.
+    if !run.seen.is_offline {
+        let Outreach { links, archive, .. } = &run.seen.outreach;
+        run.status.0.url = links.as_ref().map(|links| links.revision(&run.seen.namespace, &run.revision.meta.name));
+        run.status.0.record = archive.as_ref().map(|_| RevisionStatus::RECORD_DUE.into());
+    }
     run.status.0.observed_generation = run.revision.meta.generation;
     if let Some(cause) = run.pause.take().filter(|_| run.is_paused()) {
         run.status.0.message = cause;

@@ -1,5 +1,7 @@
 //! Alerts to chats and webhooks. Doc comments here are what `kubectl explain` prints.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,10 +75,14 @@ pub struct Unsent {
     pub message: String,
     /// What to run next.
     pub command: String,
+    /// The gate that the revision was at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
 }
 
 /// What an alert says. It is also the body of the format Webhook.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Message {
     pub event: Occasion,
     pub severity: Severity,
@@ -87,4 +93,15 @@ pub struct Message {
     pub message: String,
     pub images: Vec<String>,
     pub command: String,
+    pub requested_by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
+    /// The revision's page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The URL of each hook's report, by the hook's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reports: BTreeMap<String, String>,
 }

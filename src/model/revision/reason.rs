@@ -172,5 +172,7 @@ reasons! {
         ConfigRefused: WARNING,
         /// A newer version of Rollgate wrote this revision, and this one leaves it alone. Finish the upgrade.
         NewerRevision: WARNING,
+        /// The webhook in the chart's value `record` did not take a finished revision's record. The message has the cause.
+        RecordNotDelivered: WARNING,
     }
 }

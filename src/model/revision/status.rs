@@ -32,6 +32,9 @@ pub struct RevisionStatus {
     pub weight: u32,
     /// What is happening, in a sentence.
     pub message: String,
+    /// The revision's page in the hosted dashboard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// Protection that the plan asks for and this revision does not get, and checks that can hardly fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -73,6 +76,9 @@ pub struct RevisionStatus {
     /// Alerts that are still to be sent, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsent_alerts: Vec<Unsent>,
+    /// With the chart's value record: Due until that webhook has the finished revision, and then Sent, or Dropped after a week of attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<String>,
     /// The gate that the revision has reached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<ReachedGate>,
@@ -352,6 +358,12 @@ impl Clock {
 }
 
 impl RevisionStatus {
+    pub(crate) const RECORD_DUE: &str = "Due";
+
+    pub(crate) fn is_record_due(&self) -> bool {
+        self.record.as_deref() == Some(Self::RECORD_DUE)
+    }
+
     /// Whether this revision's template became the stable one.
     pub fn has_shipped(&self) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.becomes_stable)

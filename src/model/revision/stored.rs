@@ -1,5 +1,6 @@
 //! RolloutRevision. Doc comments here are what `kubectl explain` prints.
 
+use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,7 @@ pub(crate) const ROOM_FOR_TEMPLATES: usize = 1_100_000;
     doc = "One attempt to roll out a pod template. Rollgate creates it when it holds a change.",
     selectable = ".status.phase",
     selectable = ".status.waitingFor",
+    selectable = ".status.record",
     selectable = ".spec.workload.name",
     printcolumn = r#"{"name":"Workload","type":"string","jsonPath":".spec.workload.name"}"#,
     printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
@@ -68,6 +70,9 @@ pub struct RevisionSpec {
     pub stable_template: Value,
     /// The user who applied the change.
     pub requested_by: String,
+    /// When it was applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_at: Option<Timestamp>,
     /// Others who changed the template since it was last stable. They too count as its authors at a gate.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also_changed_by: Vec<String>,
@@ -190,6 +195,11 @@ impl Revision {
 
     pub fn is_author(&self, user: &str) -> bool {
         self.spec.requested_by == user || self.spec.also_changed_by.iter().any(|other| other == user)
+    }
+
+    /// An earlier version did not store the time of the apply, which is about a second before the revision's own.
+    pub(crate) fn applied_at(&self) -> Timestamp {
+        self.spec.requested_at.unwrap_or(self.meta.created)
     }
 
     pub fn is_finished(&self) -> bool {

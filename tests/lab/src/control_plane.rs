@@ -38,10 +38,13 @@ pub fn token(sandbox: &Sandbox, user: &str) -> String {
     line.and_then(|line| line.split(',').next()).unwrap_or_default().to_owned()
 }
 
-/// Has the API server of the lab that starts in `directory` log every call that Rollgate makes.
+/// Has the API server of the lab that starts in `directory` log every call that Rollgate makes, and what people write.
 pub fn audit_rollgate(directory: &std::path::Path) -> std::io::Result<()> {
     let user = "system:serviceaccount:rollgate-system:rollgate";
-    let rules = [json!({"level": "Metadata", "users": [user]})];
+    let rules = [
+        json!({"level": "Metadata", "users": [user]}),
+        json!({"level": "Metadata", "userGroups": ["developers", "sre", "system:masters"], "verbs": ["create", "update", "patch"]}),
+    ];
     let policy =
         json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
     std::fs::write(directory.join(AUDIT_POLICY), policy.to_string())
