@@ -611,7 +611,7 @@ spec:
                     metadata:
                       additionalProperties:
                         type: string
-                      description: Sent unchanged in the payload.
+                      description: Sent in the payload, unchanged unless templated is set.
                       type: object
                     name:
                       description: Names the hook in the status and in its payload.
@@ -639,6 +639,11 @@ spec:
                       - name
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    templated:
+                      description: >-
+                        Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                        {{ vars.NAME }}.
+                      type: boolean
                     timeout:
                       description: >-
                         For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -1092,8 +1097,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Values for {{ vars.NAME }} in checks. A workload's annotation
-                  rollgate.dev/var.NAME overrides one.
+                  Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                  annotation rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -1730,7 +1735,7 @@ spec:
                     metadata:
                       additionalProperties:
                         type: string
-                      description: Sent unchanged in the payload.
+                      description: Sent in the payload, unchanged unless templated is set.
                       type: object
                     name:
                       description: Names the hook in the status and in its payload.
@@ -1758,6 +1763,11 @@ spec:
                       - name
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    templated:
+                      description: >-
+                        Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                        {{ vars.NAME }}.
+                      type: boolean
                     timeout:
                       description: >-
                         For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -2211,8 +2221,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Values for {{ vars.NAME }} in checks. A workload's annotation
-                  rollgate.dev/var.NAME overrides one.
+                  Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                  annotation rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -2842,6 +2852,9 @@ spec:
                     name:
                       description: The hook's name.
                       type: string
+                    url:
+                      description: Where to read the report of an async hook's verdict, if it gave a link.
+                      type: string
                   required:
                   - agreed
                   - answeredAt
@@ -3464,7 +3477,7 @@ spec:
                             metadata:
                               additionalProperties:
                                 type: string
-                              description: Sent unchanged in the payload.
+                              description: Sent in the payload, unchanged unless templated is set.
                               type: object
                             name:
                               description: Names the hook in the status and in its payload.
@@ -3491,6 +3504,11 @@ spec:
                               required:
                               - name
                               type: object
+                            templated:
+                              description: >-
+                                Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                                {{ vars.NAME }}.
+                              type: boolean
                             timeout:
                               description: >-
                                 For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -3923,8 +3941,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Values for {{ vars.NAME }} in checks. A workload's annotation
-                          rollgate.dev/var.NAME overrides one.
+                          Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                          annotation rollgate.dev/var.NAME overrides one.
                         type: object
                     type: object
                 required:
@@ -4374,6 +4392,19 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+---
+# Source: rollgate/templates/user-roles.yaml
+# For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rollgate-operator
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+rules:
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
 # Source: rollgate/templates/user-roles.yaml

@@ -15,6 +15,7 @@ mod namespace;
 mod ownership;
 mod plan;
 mod pod;
+mod release;
 mod replica_set;
 mod revision;
 mod route;
@@ -131,7 +132,9 @@ impl From<Refusal> for Halt {
 pub fn review(request: Request<'_>, answers: &Answers) -> Result<Admitted, Halt> {
     let mut case = Case { request, answers, object: request.object.clone(), warnings: Vec::new() };
     match request.hook {
-        Hook::Workload | Hook::WorkloadInGatedNamespace => workload::review(&mut case),
+        Hook::Workload | Hook::WorkloadInGatedNamespace => {
+            workload::review(&mut case).map(|()| release::note_replaced(&mut case))
+        }
         Hook::WorkloadStatus => workload::review_status(&mut case),
         Hook::Ungated => warn_of_no_gate(&mut case),
         Hook::Pod => pod::review(&mut case),
@@ -167,8 +170,12 @@ impl<'a> Case<'a> {
         self.answers.get(&question).ok_or(Halt::Ask(question))
     }
 
+    fn may(&self, verb: &'static str, revision: Option<&str>) -> Result<bool, Halt> {
+        Ok(*self.answer(Question::May { verb, revision: revision.map(str::to_owned) })? == true)
+    }
+
     fn require(&self, verb: &'static str, revision: Option<&str>, deed: &str) -> Result<(), Halt> {
-        if *self.answer(Question::May { verb, revision: revision.map(str::to_owned) })? == true {
+        if self.may(verb, revision)? {
             return Ok(());
         }
         Err(Refusal::lacks(self.request.user, verb, self.request.namespace, deed).into())

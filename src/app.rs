@@ -79,7 +79,7 @@ pub async fn serve(
         let listening = listen::serve(bind(address).await?, tls, router, staged.clone());
         tasks.spawn(async move { (listening.await, format!("the listener on {address} ended")).1 });
     }
-    tasks.spawn(api.serve(tls, staged.clone()));
+    tasks.spawn(api.serve(tls, serving.clone(), staged.clone()));
     tasks.spawn(keep_certificate(cluster.clone(), namespace.clone(), settings.clone(), serving, staged.clone()));
     tasks.spawn(lead(cluster, namespace, settings.clone(), proxy, staged));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
@@ -113,9 +113,10 @@ impl Api {
         })
     }
 
-    async fn serve(self, tls: TlsAcceptor, stage: watch::Receiver<Stage>) -> String {
+    async fn serve(self, tls: TlsAcceptor, serving: Arc<Serving>, stage: watch::Receiver<Stage>) -> String {
         let listening = async move {
             let router = api::router(self.cluster.apart()?, self.namespaces, self.flagger);
+            let router = router.layer(axum::Extension(serving));
             listen::serve(TcpListener::from_std(self.listener)?, Some(tls), router, stage).await;
             anyhow::Ok(())
         };

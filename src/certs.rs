@@ -31,24 +31,36 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub struct Serving(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct Serving {
+    /// The certificate that new connections get.
+    key: RwLock<Option<Arc<CertifiedKey>>>,
+    authorities: RwLock<String>,
+}
 
 impl Serving {
     pub fn is_ready(&self) -> bool {
         self.current().is_some()
     }
 
+    /// The bundle that the API server trusts. During a rotation it covers the certificate of every replica.
+    pub(crate) fn authorities(&self) -> String {
+        self.authorities.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn publish(&self, bundle: &str) {
+        *self.authorities.write().unwrap_or_else(PoisonError::into_inner) = pair::only_certificates(bundle);
+    }
+
     fn current(&self) -> Option<Arc<CertifiedKey>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.key.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn install(&self, pair: Pair, metrics: &Metrics) {
         if self.current().is_none_or(|current| current.cert != pair.key.cert) {
             tracing::info!(expires = %pair.validity.until, "serving a new certificate");
             metrics.certificate_expiry.set(pair.validity.until.as_second());
-            *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(pair.key);
+            *self.key.write().unwrap_or_else(PoisonError::into_inner) = Some(pair.key);
         }
     }
 }

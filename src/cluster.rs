@@ -3,10 +3,12 @@
 pub mod access;
 mod error;
 mod exclusion;
+pub(crate) mod follow;
 pub mod lease;
 mod logs;
 pub mod metrics;
 pub mod outage;
+pub(crate) mod snapshot;
 pub mod watch;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};

@@ -2,7 +2,9 @@
 
 pub mod diff;
 pub mod reference;
+pub(crate) mod snapshot;
 pub mod stages;
+pub(crate) mod wait;
 
 use crate::model::{
     revision::Revision,

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Case, Halt, Question};
 use crate::model::{
-    decision::{Decision, Refusal},
+    decision::{Action, Decision, Refusal},
     handle::Handle,
     json::{Json, to_value},
     revision::Revision,
@@ -49,11 +49,20 @@ fn sign(case: &Case<'_>, wish: &Value) -> Result<Option<Decision>, Halt> {
     let wish = Decision::deserialize(wish).map_err(|error| Refusal::Malformed(format!("the new decision: {error}")))?;
     let revision =
         Revision::read(request.old).map_err(|error| Refusal::Malformed(format!("the stored revision: {error}")))?;
-    case.require(wish.action.verb(), Some(case.name()), &wish.action.to_string())?;
+    require_verb(case, wish.action)?;
     let signed = wish.sign(&revision, request.user, request.now)?;
     if signed.is_some() && wish.action.needs_current_template() {
         let Handle { kind, name } = revision.spec.workload.handle();
         revision.check_current(case.answer(Question::Read { kind, name })?)?;
     }
     Ok(signed)
+}
+
+fn require_verb(case: &Case<'_>, action: Action) -> Result<(), Halt> {
+    for verb in action.verbs() {
+        if case.may(verb, Some(case.name()))? {
+            return Ok(());
+        }
+    }
+    Err(Refusal::may_not_decide(case.request.user, action, case.request.namespace).into())
 }

@@ -35,9 +35,10 @@ impl Mounted {
         let pair = Pair::read(&self.read("tls.crt")?, &self.read("tls.key")?)?;
         let authorities = self.read("ca.crt")?;
         pair.verify(&authorities, &[], now)?;
-        let changed =
+        let trust::Injected { changed, bundle } =
             trust::inject(&self.cluster, &self.configuration, |present| with_overlap(&authorities, present, now))
                 .await?;
+        serving.publish(bundle.as_ref().unwrap_or(&authorities));
         // The API server gets one round to learn of a new CA.
         if !changed || !serving.is_ready() {
             serving.install(pair, &self.cluster.metrics);

@@ -78,3 +78,23 @@ pub fn unexpired(bundle: &str, now: Timestamp) -> Vec<String> {
     };
     blocks.filter(is_valid).collect()
 }
+
+/// A file of authorities may have a key in it too, which must not be given away.
+pub(super) fn only_certificates(bundle: &str) -> String {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let bodies = bundle.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
+    bodies.filter(|body| !body.contains('-')).map(|body| format!("{BEGIN}{body}{END}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_among_the_authorities_is_left_out() {
+        let made = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap();
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        assert_eq!(only_certificates(&format!("{key}{certificate}{key}{certificate}{key}")), certificate.repeat(2));
+    }
+}

@@ -79,6 +79,7 @@ impl SelfIssued {
         }
         *known = files;
         trust::inject(&self.cluster, &self.configuration, |_| issue::file(known, BUNDLE).to_owned()).await?;
+        serving.publish(issue::file(known, BUNDLE));
         serving.install(issue::pair(known, SERVING)?, &self.cluster.metrics);
         Ok(due)
     }

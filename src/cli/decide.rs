@@ -56,9 +56,11 @@ pub async fn run(session: &Session, action: Action, arguments: Arguments) -> Res
         Action::Bypass if arguments.revision.is_none() => read_for_bypass(session, &arguments.target).await?,
         _ => arguments.target.read_recorded(session).await?,
     };
-    let is_ending = snapshot.latest().is_none_or(|latest| latest.is_finished() || latest.status.outcome.is_some());
-    let snapshot =
-        if action == Action::Rollback && is_ending { arguments.target.read_recorded(session).await? } else { snapshot };
+    let snapshot = if action == Action::Rollback && snapshot.is_settled() {
+        arguments.target.read_recorded(session).await?
+    } else {
+        snapshot
+    };
     append(session, arguments.choose(&snapshot)?, &Decision::wish(action, None, arguments.reason)).await
 }
 

@@ -58,7 +58,9 @@ pub async fn run(session: &Session, Arguments { target, all, all_namespaces, pla
         ];
         let [approve, bypass] = [(approves, "approver"), (bypasses, "releaser")]
             .map(|(may, role)| if may { "yes".into() } else { format!("no (ClusterRole rollgate-{role})") });
-        Ok(Ok(format!("{user} in {}: approve {approve}, bypass {bypass}", session.namespace)))
+        let stops = approves || session.cluster.may_i("stop", &session.namespace).await?;
+        let stop = if stops { "yes" } else { "no (ClusterRole rollgate-operator)" };
+        Ok(Ok(format!("{user} in {}: approve {approve}, bypass {bypass}, stop {stop}", session.namespace)))
     };
     findings.add("your rights", rights.await);
     if let Some(target) = &target {

@@ -22,7 +22,7 @@ use crate::{
         plan::Plan,
         span::Span,
         unknown_fields::beside_spec,
-        validate::read_plan,
+        validate::read_plan_of_kind,
         workload_kind::WorkloadKind,
     },
     view::stages,
@@ -111,7 +111,7 @@ fn check(document: &Document) -> Result<Plan, Vec<String>> {
     let mut faults: Vec<String> =
         basics.into_iter().filter(|(holds, _)| !holds).map(|(_, fault)| fault.to_owned()).collect();
     faults.extend(beside_spec(object));
-    match read_plan(&object["spec"]) {
+    match read_plan_of_kind(object) {
         Ok(plan) if faults.is_empty() => Ok(plan),
         Ok(_) => Err(faults),
         Err(invalid) => Err([faults, invalid.0].concat()),

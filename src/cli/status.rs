@@ -16,6 +16,7 @@ use crate::{
     effects::Query,
     model::{
         analysis::Verdict,
+        callback::LONGEST_URL,
         decision::Action,
         json::{Json, one_line},
         kind::Kind,
@@ -98,7 +99,9 @@ pub async fn run(session: &Session, Arguments { target, watch, output }: Argumen
         if !watch || !(snapshot.awaits_revision() || snapshot.latest().is_some_and(|latest| !latest.is_finished())) {
             return Ok(());
         }
-        if let Ok(Err(_)) = tokio::time::timeout(LOOK_EVERY, snapshot.changed(session)).await {
+        if let Ok(Err(_)) =
+            tokio::time::timeout(LOOK_EVERY, session.cluster.changed(&session.namespace, &snapshot.read_at)).await
+        {
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }
@@ -240,6 +243,11 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
             format!("{}{}, at step {}: {:?}: {}", check.name, limits.concat(), check.step, check.result, check.message),
         )
         .toned(tone)
+    }));
+    rows.extend(status.hooks.iter().filter_map(|hook| {
+        let about = row("Report", format!("hook {}: {}", hook.name, hook.message));
+        // A link that is cut short leads nowhere.
+        Some(Row { text: format!("{}; see {}", about.text, one_line(hook.url.as_ref()?, LONGEST_URL)), ..about })
     }));
     if !revision.is_finished() {
         rows.extend(traffic(status));

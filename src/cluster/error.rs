@@ -25,7 +25,9 @@ impl Error {
                 format!("Rollgate's server does not answer; start it, or see `rollgate release --help`: {message}")
             }
             None if message.contains("cannot patch resource \"rolloutrevisions\"") => {
-                format!("{message}; deciding needs the ClusterRole rollgate-approver, and a bypass rollgate-releaser")
+                format!(
+                    "{message}; deciding needs the ClusterRole rollgate-approver, and a bypass rollgate-releaser; rollgate-operator is enough to roll back or pause"
+                )
             }
             None if message.contains(" is forbidden: User ") => {
                 format!("{message}; ask for the ClusterRole view or rollgate-approver, or pass another --context")
@@ -41,6 +43,11 @@ impl Error {
             None if self.code().is_none() => format!("{message}; check the kubeconfig, --context and your network"),
             None => message,
         }
+    }
+
+    /// Whether the call may work if it is tried again, as after a restart of the API server.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.code().is_none_or(|code| code >= 429)
     }
 
     /// The object is no longer as it was read.

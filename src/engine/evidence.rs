@@ -7,6 +7,7 @@ pub(crate) mod freshness;
 pub(crate) mod hooks;
 pub(crate) mod late_checks;
 pub(crate) mod optional;
+mod payload;
 mod results;
 #[cfg(test)]
 mod tests;

@@ -34,7 +34,16 @@ pub struct InvalidPlan(pub Vec<String>);
 /// Reads a whole RolloutPlan or ClusterRolloutPlan.
 pub(crate) fn read_plan_object(object: &Value) -> Result<Plan, InvalidPlan> {
     refuse_any(unknown_fields::beside_spec(object))?;
-    read_plan(&object["spec"])
+    read_plan_of_kind(object)
+}
+
+/// Reads the object's `spec`, with the rules that only a ClusterRolloutPlan has.
+pub(crate) fn read_plan_of_kind(object: &Value) -> Result<Plan, InvalidPlan> {
+    let plan = read_plan(&object["spec"])?;
+    let hooks = plan.hooks.iter().enumerate().filter(|_| object["kind"] == Kind::ClusterPlan.name());
+    let faults =
+        hooks.filter_map(|(index, hook)| Some(format!("spec.hooks[{index}].{}", hook.fault_in_cluster_plan()?)));
+    refuse_any(faults.collect()).map(|()| plan)
 }
 
 fn refuse_any(faults: Vec<String>) -> Result<(), InvalidPlan> {

@@ -1,12 +1,17 @@
 //! The HTTP API: revisions and decisions, callbacks, and Flagger's endpoints.
 
 mod access;
+mod authorities;
 mod callback;
+mod diff;
 pub mod flagger;
 mod listing;
 pub mod openapi;
 mod revisions;
+mod rights;
 mod state;
+mod wish;
+mod workloads;
 
 use std::sync::Arc;
 

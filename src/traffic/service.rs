@@ -10,6 +10,7 @@ use crate::model::{
     marks::{self, POD_HASH, Pin, REVISION_HASH},
     meta::Meta,
     selector::{Labels, Selector},
+    surface::Surface,
 };
 
 const BEHAVIOUR: [&str; 6] = [
@@ -100,6 +101,19 @@ impl Service {
     pub fn is_free_for(&self, workload: &Handle) -> bool {
         let marked_for = self.pin.as_ref().map(|pin| &pin.workload).or(self.bridge.as_ref().map(|it| &it.workload));
         self.canary_of.is_none() && marked_for.map_or(self.selected_hash.is_none(), |it| it == workload)
+    }
+
+    /// The URL of its first TCP port, under the name `host`. A headless Service leads straight to the port of `pod`.
+    pub(crate) fn url(&self, host: &str, pod: &Surface) -> Option<String> {
+        let port = self.ports.iter().find(|port| port["protocol"].as_str().is_none_or(|it| it == "TCP"))?;
+        let is_tls = port["appProtocol"] == "https" || port["name"] == "https" || port["port"] == 443;
+        let is_headless = self.behaviour["clusterIP"] == "None";
+        let number = if is_headless {
+            pod.resolve(port.get("targetPort").unwrap_or(&port["port"]))?
+        } else {
+            port["port"].count()
+        };
+        Some(format!("{}://{host}:{number}", if is_tls { "https" } else { "http" }))
     }
 
     /// The spec of a Service with the same ports that selects only the pods of `pod_hash`.

@@ -13,7 +13,7 @@ use rollgate_lab::{
 };
 use serde_json::{Value, json};
 
-use crate::{gated, halfway, mid_promotion, ungated};
+use crate::{gated, halfway, mid_promotion, pipelines, ungated};
 
 crate::tests!(Cluster:
     a_callback_and_an_alert_outlive_both_replicas,
@@ -24,6 +24,7 @@ crate::tests!(Cluster:
     a_foreign_route_is_freed_without_its_revision,
     a_frozen_leader_does_not_act_again,
     an_api_server_restart_loses_nothing,
+    a_wait_outlasts_its_replica_and_the_api_server,
     a_lost_revision_ships_nothing,
     two_installations_share_a_cluster,
     release_works_without_the_server,
@@ -339,4 +340,25 @@ fn a_foreign_route_is_freed_without_its_revision(scene: Scene<'_>) {
     until("the worker to find the other split", || backends() == 2);
     edge.assert_no_trace();
     edge.clear();
+}
+
+fn a_wait_outlasts_its_replica_and_the_api_server(scene: Scene<'_>) {
+    let (server, mut scene) = (&scene.lab.server, scene.replicas(1).start(&json!({"gates": {"confirmRollout": {}}})));
+    scene.release("v2");
+    scene.await_gate(1, "confirm-rollout");
+    let wait = || pipelines::curl(&scene, "alice", "?until=end");
+    let [once, retried] = [wait(), wait().arg("--retry").arg("20").arg("--retry-delay").arg("1")]
+        .map(|run| pipelines::begin(&scene, run));
+    server.start(3, &[]);
+    let leaving = [1, 2].map(|replica| server.remove(replica));
+    leaving.iter().for_each(|process| process.signal("TERM"));
+    pipelines::finish(once).is(503, "shutting down");
+    until("the wait to begin again", || server.log().contains("began a wait"));
+    scene.lab.restart_api_server().unwrap();
+    server.await_admission();
+    scene.approve(1, "confirm-rollout");
+    let reply = pipelines::finish(retried);
+    reply.is(200, r#""state":"RolledOut""#);
+    assert_eq!(reply.body.matches(r#""code":503"#).count(), 1, "{reply:?}");
+    server.stop_all();
 }

@@ -34,7 +34,8 @@ pub fn report(scene: &Scene<'_>, call: &Call, result: &str) -> Reply {
     scene.lab.server.call(
         "",
         &format!("POST {}", path(call)),
-        &json!({"result": result, "message": "so\nit went"}).to_string(),
+        &json!({"result": result, "message": "so\nit went", "url": format!("https://reports.test/{result}")})
+            .to_string(),
     )
 }
 
@@ -51,19 +52,23 @@ fn a_token_counts_once_for_its_own_attempt(scene: Scene<'_>) {
         scene.lab.server.call("", &format!("POST {foreign}"), r#"{"result": "pass"}"#).is(404, "no hook waits");
     }
     report(&scene, &first, "maybe").is(400, "expected `pass` or `fail`");
+    let scripted = r#"{"result": "pass", "url": "javascript:alert(1)"}"#;
+    scene.lab.server.call("", &format!("POST {own}"), scripted).is(400, "url must start with http");
     report(&scene, &first, "fail").is(200, "web-1");
     assert!([404, 409].contains(&report(&scene, &first, "pass").code));
 
     let second = receiver.await_call("test", 1);
     report(&scene, &first, "pass").is(404, "a newer attempt");
     assert_ne!(first.headers["idempotency-key"], second.headers["idempotency-key"]);
-    assert_eq!(scene.status(1)["step"], 1);
+    assert_eq!((&scene.status(1)["step"], &scene.status(1)["hooks"][0]["url"]), (&json!(1), &Value::Null));
     report(&scene, &second, "pass").is(200, "");
     let third = receiver.await_call("test", 2);
     assert_eq!(third.json()["step"], 2);
     report(&scene, &third, "fail").is(200, "");
     assert_eq!(scene.await_phase(1, "Failed")["message"], "Hook test failed: it reported fail: so it went");
     report(&scene, &third, "pass").is(409, "no longer waits");
+    assert_eq!(scene.status(1)["hooks"][0]["url"], "https://reports.test/fail");
+    scene.rollgate("dev", "status deploy/web").ok().says("so it went; see https://reports.test/fail");
     assert_eq!(receiver.calls("test").len(), 3);
 }
 

@@ -22,6 +22,12 @@ fn assert_admitted(scene: &Scene<'_>) {
     server.running().into_iter().for_each(|replica| server.drop_connections(replica));
     scene.kubectl("dev", "set image deploy/web app=app:v2 --dry-run=server").ok().says("Rollgate holds");
     scene.post("", 1, "rollback", "").is(401, "");
+    // What one replica hands out must be good for the other too.
+    let bundle = server.call("", "GET /ca.crt", "").is(200, "BEGIN CERTIFICATE").body.clone();
+    for replica in server.running() {
+        let stream = wire::connect_tls(&address(replica, 8444), &bundle).unwrap();
+        wire::exchange(stream, &wire::request("GET /ca.crt", "", "")).unwrap().is(200, "");
+    }
 }
 
 fn a_blanked_bundle_or_secret_is_repaired(scene: Scene<'_>) {

@@ -1,6 +1,6 @@
 //! Hooks of all eight types.
 
-use rollgate_lab::{api::text, receiver::Receiver, scene::Scene, until};
+use rollgate_lab::{api::text, manifests, receiver::Receiver, scene::Scene, until};
 use serde_json::{Value, json};
 
 use crate::ungated;
@@ -13,6 +13,7 @@ crate::tests!(Namespace:
     checks_go_on_while_an_increase_is_held,
     an_old_yes_does_not_promote,
     a_canary_that_starts_late_still_meets_its_hooks,
+    templates_are_filled_only_with_plain_values,
 );
 
 /// Each hook has its type as its name and path.
@@ -53,10 +54,13 @@ fn each_hook_is_called_at_its_moment(scene: Scene<'_>) {
     };
     let mut payload = receiver.calls("pre-rollout")[0].json();
     assert_eq!(text(&payload["checksum"].take()).len(), 10);
+    let url = format!("http://web-canary.{}.svc:80", scene.namespace);
+    let canary = json!({"hash": scene.status(1)["canary"]["podHash"], "service": "web-canary", "url": url});
+    assert_eq!(seen("confirm-rollout", "canary"), json!([{}]));
     assert_eq!(
         payload,
         json!({"name": "web", "namespace": scene.namespace, "phase": "Progressing", "checksum": null, "metadata": {"suite": "smoke"},
-               "hook": "pre-rollout", "revision": 1, "step": 1, "weight": 25, "images": ["app:v2"]})
+               "hook": "pre-rollout", "revision": 1, "step": 1, "weight": 25, "images": ["app:v2"], "canary": canary})
     );
     assert_eq!((receiver.calls("pre-rollout").len(), receiver.calls("post-rollout").len()), (1, 1));
     assert_eq!((seen("confirm-traffic-increase", "weight"), seen("rollout", "step")), (json!([25, 50]), json!([1, 2])));
@@ -169,4 +173,44 @@ fn a_canary_that_starts_late_still_meets_its_hooks(scene: Scene<'_>) {
     scene.await_message(1, "scaled to zero");
     scene.kubectl("dev", "scale deploy/web --replicas 2").ok();
     assert_eq!(scene.await_phase(1, "Failed")["outcome"]["reason"], "HookFailed");
+}
+
+fn templates_are_filled_only_with_plain_values(scene: Scene<'_>) {
+    let receiver = Receiver::start().unwrap();
+    let metadata = json!({"cmd": "hey {{ canary.url }}{{ vars.path }}"});
+    let hook =
+        |name: &str| json!({"name": name, "type": "pre-rollout", "url": receiver.url(name), "metadata": metadata});
+    let mut plan = ungated(json!([{"weight": 50}]));
+    (plan["vars"], plan["analysis"]) = (json!({"path": "/"}), json!({"interval": "1s"}));
+    plan["hooks"] = json!([hook("filled"), hook("plain")]);
+    plan["hooks"][0]["templated"] = true.into();
+    for (kind, field, value, fault) in [
+        ("RolloutPlan", "metadata", json!({"a": "{{ vars.other }}"}), "hooks[0].metadata.a:"),
+        ("RolloutPlan", "type", json!("event"), "only a pre-rollout or rollout hook can use canary.url"),
+        ("ClusterRolloutPlan", "secretRef", json!({"name": "a"}), "a hook with a secretRef cannot use vars"),
+    ] {
+        let mut object = manifests::plan("faulty", &plan);
+        (object["kind"], object["spec"]["hooks"][0][field]) = (kind.into(), value);
+        scene.rollgate("dev", "lint -").input(&object).refused(fault);
+        scene.kubectl("admin", "create --dry-run=server -f -").input(&object).refused(fault);
+    }
+    let mut scene = scene.replicas(1).start(&plan);
+    scene.workload["metadata"]["annotations"]["rollgate.dev/var.path"] = "/; date".into();
+    scene.release("v2");
+    let status = scene.await_phase(1, "Failed");
+    assert!(text(&status["message"]).contains("it was not called: metadata.cmd: vars.path may hold only"), "{status}");
+    assert!(text(&status["warnings"][0]).contains("hook filled is not called") && receiver.calls("filled").is_empty());
+
+    scene.workload["metadata"]["annotations"]["rollgate.dev/var.path"] = "/health".into();
+    for (number, service) in [(2, "web-canary"), (3, "web")] {
+        scene.release(&format!("v{}", number + 1));
+        scene.await_phase(number, "Succeeded");
+        let sent = |name: &str| receiver.calls(name).last().unwrap().json()["metadata"].clone();
+        assert_eq!(sent("filled")["cmd"], format!("hey http://{service}.{}.svc:80/health", scene.namespace));
+        assert_eq!(sent("plain"), metadata);
+        // Such a workload has no canary.
+        scene
+            .kubectl("dev", r#"patch deploy/web -p {"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}"#)
+            .ok();
+    }
 }

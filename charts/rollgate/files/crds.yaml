@@ -581,7 +581,7 @@ spec:
                     metadata:
                       additionalProperties:
                         type: string
-                      description: Sent unchanged in the payload.
+                      description: Sent in the payload, unchanged unless templated is set.
                       type: object
                     name:
                       description: Names the hook in the status and in its payload.
@@ -609,6 +609,11 @@ spec:
                       - name
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    templated:
+                      description: >-
+                        Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                        {{ vars.NAME }}.
+                      type: boolean
                     timeout:
                       description: >-
                         For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -1062,8 +1067,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Values for {{ vars.NAME }} in checks. A workload's annotation
-                  rollgate.dev/var.NAME overrides one.
+                  Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                  annotation rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -1699,7 +1704,7 @@ spec:
                     metadata:
                       additionalProperties:
                         type: string
-                      description: Sent unchanged in the payload.
+                      description: Sent in the payload, unchanged unless templated is set.
                       type: object
                     name:
                       description: Names the hook in the status and in its payload.
@@ -1727,6 +1732,11 @@ spec:
                       - name
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    templated:
+                      description: >-
+                        Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                        {{ vars.NAME }}.
+                      type: boolean
                     timeout:
                       description: >-
                         For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -2180,8 +2190,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Values for {{ vars.NAME }} in checks. A workload's annotation
-                  rollgate.dev/var.NAME overrides one.
+                  Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                  annotation rollgate.dev/var.NAME overrides one.
                 type: object
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -2810,6 +2820,9 @@ spec:
                     name:
                       description: The hook's name.
                       type: string
+                    url:
+                      description: Where to read the report of an async hook's verdict, if it gave a link.
+                      type: string
                   required:
                   - agreed
                   - answeredAt
@@ -3432,7 +3445,7 @@ spec:
                             metadata:
                               additionalProperties:
                                 type: string
-                              description: Sent unchanged in the payload.
+                              description: Sent in the payload, unchanged unless templated is set.
                               type: object
                             name:
                               description: Names the hook in the status and in its payload.
@@ -3459,6 +3472,11 @@ spec:
                               required:
                               - name
                               type: object
+                            templated:
+                              description: >-
+                                Fill in the templates in the values of metadata, such as {{ canary.url }} and
+                                {{ vars.NAME }}.
+                              type: boolean
                             timeout:
                               description: >-
                                 For each attempt, up to 10m, by default 10s. With async it is for the verdict,
@@ -3891,8 +3909,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Values for {{ vars.NAME }} in checks. A workload's annotation
-                          rollgate.dev/var.NAME overrides one.
+                          Values for {{ vars.NAME }} in checks and in templated hooks. A workload's
+                          annotation rollgate.dev/var.NAME overrides one.
                         type: object
                     type: object
                 required:

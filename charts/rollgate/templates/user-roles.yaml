@@ -23,6 +23,14 @@ rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
 ---
+# For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "rollgate.clusterMetadata" (list . "-operator") }}
+rules:
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
+- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+---
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,6 +1,6 @@
 //! Async hooks: issues a token, hands it over, and waits for the verdict that the HTTP API stores in the status.
 
-use super::calls;
+use super::{calls, payload};
 use crate::effects::{Reading, Task, Work};
 use crate::engine::record::Run;
 use crate::model::callback::{Callback, Stage};
@@ -28,7 +28,7 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, hook: &Hook) {
 pub(super) fn drive(run: &mut Run<'_, '_>, hook: &Hook, last: Option<HookStatus>) {
     let (seen, revision, identity) = (run.seen, &run.revision.meta, calls::identity(run, hook));
     let Some(secret) = &seen.secret else { return };
-    let definition = text_hash(&to_text(hook), 10);
+    let definition = text_hash(&(to_text(hook) + &payload::variables(run, hook)), 10);
     let derive = |expires_at| {
         callback::token(&seen.namespace, &revision.name, &format!("{secret}/{}/{identity}/{expires_at}", revision.uid))
     };
@@ -44,16 +44,20 @@ pub(super) fn drive(run: &mut Run<'_, '_>, hook: &Hook, last: Option<HookStatus>
         Some((last, _)) if !run.pass.is_due(run.plan.hook_interval().after(last.answered_at)) => return,
         _ => None,
     };
+    let metadata = match payload::metadata(run, hook) {
+        Ok(metadata) => metadata,
+        Err(fault) => return calls::record_unsent(run, hook, &fault),
+    };
     let token = token.unwrap_or_else(|| {
         let (now, expires_at) = (run.pass.now, hook.verdict_timeout().after(run.pass.now));
         let (token, answer) = (derive(expires_at), calls::entry(run, hook));
-        (answer.agreed, answer.answered_at) = (false, now);
+        (answer.agreed, answer.answered_at, answer.url) = (false, now, None);
         answer.message = format!("its verdict is due by {expires_at:.0}");
         answer.callback =
             Some(Callback { token_hash: callback::token_hash(&token), definition, expires_at, stage: Stage::Issued });
         token
     });
-    let mut task = Task { scope: callback::token_hash(&token), ..calls::task(run, hook, None) };
+    let mut task = Task { scope: callback::token_hash(&token), ..calls::task(run, hook, metadata, None) };
     if let Work::Call { token: place, .. } = &mut task.work {
         *place = Some(token);
     }

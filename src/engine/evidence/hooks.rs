@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{callbacks, calls};
+use super::{callbacks, calls, payload};
 use crate::effects::{Reading, Task};
 use crate::engine::pass::{Event, Flow};
 use crate::engine::record::Run;
@@ -42,6 +42,7 @@ pub(crate) fn await_agreement(run: &mut Run<'_, '_>, kind: HookType) -> Flow {
             continue;
         }
         check_failures(run, answer.as_ref())?;
+        payload::read_service(run, &hook)?;
         let detail = poll(run, &hook).map(|answer| format!(": {}", answer.message)).unwrap_or_default();
         return run.rest(format!("Waiting for hook {}{detail}", hook.name));
     }
@@ -51,6 +52,7 @@ pub(crate) fn await_agreement(run: &mut Run<'_, '_>, kind: HookType) -> Flow {
 /// Keeps the `rollout` hooks running, like checks.
 pub(super) fn measure(run: &mut Run<'_, '_>) -> Flow {
     of(run, HookType::Rollout).iter().try_for_each(|hook| {
+        payload::read_service(run, hook)?;
         let answer = poll(run, hook);
         check_failures(run, answer.as_ref())
     })
@@ -87,23 +89,26 @@ pub(crate) fn announce_end(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
 
 /// The calls that tell `event` hooks of a transition, and at the end those `post-rollout` hooks that were not waited for.
 pub(crate) fn for_event(run: &Run<'_, '_>, event: &Event) -> Vec<Task> {
-    let call = |mut hook: Hook| {
-        let added = [
-            ("eventMessage", event.message.clone()),
-            ("eventType", if event.warning { "Warning" } else { "Normal" }.to_owned()),
-            ("timestamp", run.pass.now.as_millisecond().to_string()),
-        ];
-        hook.metadata.extend(added.map(|(key, value)| (key.to_owned(), value)));
-        calls::task(run, &hook, None)
+    // The status warns of a hook whose templates cannot be filled in.
+    let call = |hook: &Hook| {
+        let mut metadata = payload::metadata(run, hook).ok()?;
+        let mut hook = hook.clone();
+        if hook.is(HookType::Event) {
+            let added = [
+                ("eventMessage", event.message.clone()),
+                ("eventType", if event.warning { "Warning" } else { "Normal" }.to_owned()),
+                ("timestamp", run.pass.now.as_millisecond().to_string()),
+            ];
+            metadata.extend(added.map(|(key, value)| (key.to_owned(), value)));
+            // Each event is a call of its own.
+            hook.metadata.clone_from(&metadata);
+        }
+        Some(calls::task(run, &hook, metadata, None))
     };
     let is_end = [Note::Succeeded, Note::Failed].map(Note::name).contains(&event.reason.as_str());
     let mut untold = of(run, HookType::PostRollout);
     untold.retain(|hook| is_end && run.status.hooks.iter().all(|answer| answer.name != hook.name));
-    of(run, HookType::Event)
-        .into_iter()
-        .map(call)
-        .chain(untold.iter().map(|hook| calls::task(run, hook, None)))
-        .collect()
+    of(run, HookType::Event).iter().chain(&untold).filter_map(call).collect()
 }
 
 fn check_failures(run: &mut Run<'_, '_>, answer: Option<&HookStatus>) -> Flow {
@@ -121,11 +126,16 @@ fn poll(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
         return calls::current(run, hook).cloned();
     }
     let (last, interval) = (answer.as_ref().map(|answer| answer.answered_at), run.plan.hook_interval());
-    let task = calls::task(run, hook, last);
-    if run.pass.is_due(last.map_or(Timestamp::MIN, |last| Span::after(interval, last)))
-        && !run.pass.tasks.contains(&task)
-    {
-        run.pass.tasks.push(task);
+    if !run.pass.is_due(last.map_or(Timestamp::MIN, |last| Span::after(interval, last))) {
+        return answer;
+    }
+    match payload::metadata(run, hook).map(|metadata| calls::task(run, hook, metadata, last)) {
+        Ok(task) if run.pass.tasks.contains(&task) => {}
+        Ok(task) => run.pass.tasks.push(task),
+        Err(fault) => {
+            calls::record_unsent(run, hook, &fault);
+            return calls::current(run, hook).cloned();
+        }
     }
     answer
 }
@@ -143,7 +153,7 @@ fn take_in(run: &mut Run<'_, '_>, hook: &Hook) -> Option<HookStatus> {
             Reading::Error(cause) => (false, one_line(cause, 300)),
             reading => (*reading == Reading::Agreed, "it agreed".to_owned()),
         };
-        calls::record(run, hook, agreed, message, measurement.ended).callback = None;
+        calls::record_direct(run, hook, agreed, message, measurement.ended);
     }
     calls::current(run, hook).cloned()
 }

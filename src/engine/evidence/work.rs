@@ -32,12 +32,12 @@ pub(super) fn of(
     }
 }
 
-fn service<'r>(run: &'r Run<'_, '_>) -> &'r str {
+pub(super) fn service<'r>(run: &'r Run<'_, '_>) -> &'r str {
     let found = run.status.traffic.as_ref().and_then(|traffic| traffic.service.as_deref());
     found.or(run.plan.service()).unwrap_or(&run.seen.handle.name)
 }
 
-fn facts(run: &Run<'_, '_>) -> Values {
+pub(super) fn facts(run: &Run<'_, '_>) -> Values {
     let (seen, service) = (run.seen, service(run));
     let canary_service = run.plan.traffic.as_ref().and_then(|traffic| traffic.canary_service.clone());
     let canary_service = canary_service.unwrap_or_else(|| names::canary_service(service));

@@ -132,6 +132,11 @@ impl<'a> Known<'a> {
         self.services.values().filter(|service| service.canary_of.as_ref() == Some(&self.handle))
     }
 
+    /// A Service that has a mark, or that this pass has asked for.
+    pub fn readable_service(&self, name: &str) -> Option<&Service> {
+        self.services.get(name)
+    }
+
     pub fn pinned_services(&self) -> impl Iterator<Item = &Service> {
         self.services.values().filter(|service| service.pin.as_ref().is_some_and(|pin| pin.workload == self.handle))
     }

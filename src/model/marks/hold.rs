@@ -6,7 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::keys::{HELD, HOLD};
-use crate::model::values::json::{Json, is_false};
+use crate::model::values::{
+    hash::text_hash,
+    json::{Json, is_false},
+};
+
+const MOST_REPLACED: usize = 10;
 
 /// Starts the message of the Deployment condition that reports a rejection.
 pub const REJECTION_PREFIX: &str = "Rollgate rejected ";
@@ -70,6 +75,9 @@ pub struct Hold {
     /// Which Service has no ready stable pod since the rollback, and the way out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage: Option<String>,
+    /// The hashes of the last releases whose templates were replaced during this hold. Some never get a revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced_releases: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +106,15 @@ impl Hold {
     /// Whether the workload's own controller may roll out the stored template.
     pub(crate) fn is_handed_over(&self) -> bool {
         self.released
+    }
+
+    pub(crate) fn has_replaced(&self, release: &str) -> bool {
+        self.replaced_releases.contains(&text_hash(release, 10))
+    }
+
+    pub(crate) fn note_replaced(&mut self, release: &str) {
+        self.replaced_releases.insert(0, text_hash(release, 10));
+        self.replaced_releases.truncate(MOST_REPLACED);
     }
 
     /// The value of the label [`HELD`].

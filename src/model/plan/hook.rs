@@ -28,9 +28,12 @@ pub struct Hook {
     /// Further attempts, up to 5, after no answer, a 429, or a 5xx other than 501. Default 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
-    /// Sent unchanged in the payload.
+    /// Sent in the payload, unchanged unless templated is set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, String>,
+    /// Fill in the templates in the values of metadata, such as {{ canary.url }} and {{ vars.NAME }}.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub templated: bool,
     /// Credentials for the receiver. With the key signing-key, the payload is also signed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
@@ -52,6 +55,11 @@ pub enum HookType {
 impl Hook {
     pub fn is(&self, kind: HookType) -> bool {
         self.kind.unwrap_or(HookType::Rollout) == kind
+    }
+
+    /// Whether it is called to judge the new pods.
+    pub(crate) fn judges(&self) -> bool {
+        self.is(HookType::PreRollout) || self.is(HookType::Rollout)
     }
 
     /// How long one call may take.
@@ -87,6 +95,9 @@ pub struct HookStatus {
     pub answered_at: Timestamp,
     /// How often a pre-rollout or rollout hook has failed in this revision.
     pub failures: u32,
+    /// Where to read the report of an async hook's verdict, if it gave a link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// The last attempt of an async hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub callback: Option<Callback>,

@@ -32,7 +32,7 @@ use crate::model::values::{condition::Condition, json::is_false, selector::Selec
 )]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// Values for {{ vars.NAME }} in checks. A workload's annotation rollgate.dev/var.NAME overrides one.
+    /// Values for {{ vars.NAME }} in checks and in templated hooks. A workload's annotation rollgate.dev/var.NAME overrides one.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub vars: Values,
     /// Approvals that a revision needs. An absent gate is open.
@@ -216,8 +216,20 @@ impl Plan {
 
     /// The template values that the plan itself gives a check.
     pub fn values(&self, check: &Check) -> Values {
+        self.values_at(self.interval(check))
+    }
+
+    pub(crate) fn values_at(&self, interval: Span) -> Values {
         let vars = self.vars.iter().map(|(name, value)| (format!("vars.{name}"), value.clone()));
-        vars.chain([("interval".to_owned(), self.interval(check).to_string())]).collect()
+        vars.chain([("interval".to_owned(), interval.to_string())]).collect()
+    }
+
+    /// Why the hook's templates cannot be filled in with the plan's values, whatever the workload.
+    pub(crate) fn fault_in_templates(&self, hook: &Hook) -> Option<String> {
+        let facts = FACTS.into_iter().chain([template::CANARY_URL]);
+        let mut values: Values = facts.map(|fact| (fact.to_owned(), "x".to_owned())).collect();
+        values.extend(self.values_at(self.hook_interval()));
+        hook.filled_metadata(&values).err()
     }
 
     /// The check with the plan's own values, and with a stand-in for each that comes from a workload.

@@ -1,4 +1,4 @@
-//! `{{ name }}` in a check. A value is escaped for where it lands, so it can never be more than a value.
+//! `{{ name }}` in a check, or in a hook's metadata. A value is escaped for where it lands, so it can never be more than a value.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     analysis::Check,
     exporter::Side,
+    hook::Hook,
     limit::Limit,
     promql,
     source::{Prometheus, Selectors},
@@ -31,6 +32,9 @@ pub const FACTS: [&str; 9] = [
     "baseline.service",
 ];
 
+/// What only a hook that judges the new pods can name.
+pub(crate) const CANARY_URL: &str = "canary.url";
+
 #[derive(Clone, Copy)]
 enum Place {
     Text,
@@ -39,6 +43,8 @@ enum Place {
     PromQl,
     /// A vendor's query language, whose quoting is not modelled.
     Foreign,
+    /// A hook's metadata, which load testers hand to a shell.
+    Command,
 }
 
 fn render(template: &str, values: &Values, place: Place) -> Result<String, String> {
@@ -73,6 +79,13 @@ fn escape(value: &str, place: Place, before: &str) -> Result<String, &'static st
     match (place, open_quote(before)) {
         (Place::Text, _) => Ok(value.to_owned()),
         (Place::Url, _) => Ok(url_encoded(value)),
+        (Place::Command, _) => {
+            let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "_.-:/".contains(c));
+            let is_safe = is_plain && !value.starts_with('-');
+            is_safe
+                .then(|| value.to_owned())
+                .ok_or("may hold only letters, digits and _.-:/ here, and no dash at its start")
+        }
         (Place::Foreign, quote) => {
             // Outside of quotes, two dashes start a comment in NRQL.
             let is_name = value.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
@@ -163,7 +176,35 @@ pub fn fill(check: &Check, values: &Values) -> Result<Check, String> {
 
 /// Whether any template in the check has this name.
 pub(crate) fn names(check: &Check, fact: &str) -> bool {
-    to_text(check).split("{{").skip(1).any(|rest| rest.split_once("}}").is_some_and(|(name, _)| name.trim() == fact))
+    names_in(&to_text(check)).any(|name| name == fact)
+}
+
+fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()))
+}
+
+impl Hook {
+    /// The names in its templates.
+    pub(crate) fn template_names(&self) -> impl Iterator<Item = &str> {
+        self.metadata.values().filter(|_| self.templated).flat_map(|value| names_in(value))
+    }
+
+    /// The metadata to send, or the field that cannot be filled in, and why.
+    pub(crate) fn filled_metadata(&self, values: &Values) -> Result<Values, String> {
+        let mut metadata = self.metadata.clone();
+        for (key, text) in metadata.iter_mut().filter(|_| self.templated) {
+            let filled = render(text, values, Place::Command);
+            *text = filled.map_err(|cause| format!("metadata.{}: {cause}", one_line(key, 60)))?;
+        }
+        Ok(metadata)
+    }
+
+    /// Why a ClusterRolloutPlan cannot have it. A workload's owner sets variables, and must not write what the cluster's credentials vouch for.
+    pub(crate) fn fault_in_cluster_plan(&self) -> Option<&'static str> {
+        (self.secret_ref.is_some() && self.template_names().any(|name| name.starts_with("vars."))).then_some(
+            "metadata: in a ClusterRolloutPlan, a hook with a secretRef cannot use vars; write the value itself",
+        )
+    }
 }
 
 /// The canary, and what it is compared with.
@@ -217,6 +258,13 @@ mod tests {
         assert_eq!(filled(r#"{"a": "{{x}}"}"#, "\"\n", Place::JsonString).unwrap(), r#"{"a": "\"\n"}"#);
         assert_eq!(filled("sum:a{b:{{ x }}}", "web-canary", Place::Foreign).unwrap(), "sum:a{b:web-canary}");
         assert_eq!(filled("a = '{{x}}'", "' OR 1", Place::Foreign).or(filled("{{x}}", "1--", Place::Foreign)), None);
+        assert_eq!(
+            filled("hey {{x}}/", "http://web-canary.a:80", Place::Command).unwrap(),
+            "hey http://web-canary.a:80/"
+        );
+        for value in ["a; b", "$(a)", "a b", "-o", "a\n", "'", "a@b"] {
+            assert_eq!(filled("hey {{x}}", value, Place::Command), None, "{value}");
+        }
         assert_eq!(filled("{{x}}", "{{x}}", Place::Text).unwrap(), "{{x}}");
         assert_eq!(filled("{{y}}", "", Place::Text).or(filled("{{x", "", Place::Text)), None);
     }

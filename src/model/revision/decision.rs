@@ -74,6 +74,17 @@ impl Refusal {
         ))
     }
 
+    /// The refusal of someone who has none of an action's verbs. It names the least role that would do.
+    pub(crate) fn may_not_decide(user: &User, action: Action, namespace: &str) -> Self {
+        let role = match action {
+            Action::Bypass => "releaser",
+            Action::Rollback | Action::Pause => "operator",
+            _ => "approver",
+        };
+        let lack = Self::lacks(user, &action.verbs().collect::<Vec<_>>().join(" or "), namespace, &action.to_string());
+        Self::Forbidden(format!("{lack}, or ask for the ClusterRole rollgate-{role}"))
+    }
+
     pub fn code(&self) -> u16 {
         match self {
             Self::Malformed(_) => 400,

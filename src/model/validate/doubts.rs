@@ -41,6 +41,12 @@ pub(crate) fn with_overrides(plan: &Plan, overrides: &Values) -> Vec<String> {
         let origin = used.map(|name| format!(" (the workload's annotation {VAR}{name} overrides the plan)"));
         found.push(format!("spec.analysis.checks[{index}].{doubt}{}", origin.unwrap_or_default()));
     }
+    for (index, hook) in plan.hooks.iter().enumerate() {
+        let fault = plan.fault_in_templates(hook);
+        found.extend(fault.map(|it| {
+            format!("spec.hooks[{index}].{it}, so hook {} is not called; correct the workload's annotation", hook.name)
+        }));
+    }
     found
 }
 

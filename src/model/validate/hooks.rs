@@ -2,7 +2,7 @@
 
 use super::{checks::is_url, faults::Faults};
 use crate::model::{
-    plan::{hook::HookType, spec::Plan},
+    plan::{hook::HookType, spec::Plan, template::CANARY_URL},
     values::{json::to_text, span::Span, syntax},
 };
 
@@ -39,12 +39,17 @@ impl Faults {
                 "give the name of a Secret",
             );
             require(to_text(hook).len() <= LONGEST_TEXT, "", &format!("keep a hook under {LONGEST_TEXT} characters"));
-            let needs_canary = hook.is(HookType::PreRollout) || hook.is(HookType::Rollout);
+            let needs_canary = hook.judges();
             require(needs_canary || !hook.is_async, ".async", "only a pre-rollout or rollout hook can call back");
             require(
                 !needs_canary || plan.size_at(plan.last_step(), 100) > 0,
                 ".type",
                 "it is called for a canary; add a step with replicas or a weight",
+            );
+            require(
+                needs_canary || hook.template_names().all(|name| name != CANARY_URL),
+                ".metadata",
+                "only a pre-rollout or rollout hook can use canary.url, since the others are also called when there is no canary",
             );
             let needs_weight = hook.is(HookType::ConfirmTrafficIncrease);
             require(
@@ -52,6 +57,7 @@ impl Faults {
                 ".type",
                 "it is called before a weight rises; add a step with a weight",
             );
+            self.0.extend(plan.fault_in_templates(hook).map(|fault| format!("spec.hooks[{index}].{fault}")));
         }
     }
 }

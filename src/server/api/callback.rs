@@ -15,7 +15,7 @@ use super::{access::for_stranger, state::Api};
 use crate::{
     cluster::{Place, version_of},
     model::{
-        callback::{self, Report},
+        callback::{self, Posted},
         json::one_line,
         kind::Kind,
         revision::Revision,
@@ -43,7 +43,7 @@ pub(super) async fn receive(
     let Path(token) = token.map_err(|_| unknown())?;
     let (namespace, name) =
         callback::subject(&token).filter(|(namespace, _)| api.serves(namespace)).ok_or_else(unknown)?;
-    let report: Report = serde_json::from_slice(&body::read(body, LARGEST_BODY).await?.bytes).map_err(|error| {
+    let report: Posted = serde_json::from_slice(&body::read(body, LARGEST_BODY).await?.bytes).map_err(|error| {
         let cause = one_line(&error.to_string(), 200);
         Problem::new(400, format!(r#"{cause}; send JSON such as {{"result": "fail", "message": "too slow"}}"#))
     })?;

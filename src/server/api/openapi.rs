@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     handler::Handler,
     routing::{MethodFilter, MethodRouter, on},
 };
@@ -12,53 +12,84 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{
+    authorities,
     callback::{self, Receipt},
+    diff::{self, Diff},
     listing::{self, Filter, Page},
     revisions::{self, RevisionObject, Wish},
     state::Api,
+    workloads::{
+        decide::{self, WorkloadWish},
+        wait::{self, Goal, WorkloadState},
+    },
 };
 use crate::{
-    model::{callback::Report, decision::Action, json::Json as _},
+    model::{callback::Posted, decision::Action, handle::Handle, json::Json as _, kind::Kind},
     server::base::problem::Envelope,
 };
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 struct Operation {
-    id: &'static str,
+    id: String,
     method: Method,
-    path: &'static str,
+    path: String,
     summary: &'static str,
     handler: MethodRouter<Arc<Api>>,
     query: Option<Describe>,
     /// With whether it is required.
     body: Option<(Describe, bool)>,
     reply: Describe,
+    media_type: &'static str,
     errors: &'static [u16],
 }
 
 fn operation<Reply: JsonSchema, T: 'static>(
-    id: &'static str,
-    (method, path): (Method, &'static str),
+    id: &str,
+    (method, path): (Method, &str),
     handler: impl Handler<T, Arc<Api>>,
     summary: &'static str,
     errors: &'static [u16],
 ) -> Operation {
     let handler = on(if method == Method::GET { MethodFilter::GET } else { MethodFilter::POST }, handler);
     Operation {
-        id,
+        id: id.to_owned(),
         method,
-        path,
+        path: path.to_owned(),
         summary,
         handler,
         query: None,
         body: None,
         reply: SchemaGenerator::subschema_for::<Reply>,
+        media_type: "application/json",
         errors,
     }
 }
 
-fn operations() -> [Operation; 5] {
+fn of_workloads(kind: Kind) -> [Operation; 2] {
+    let path = format!("/api/v1/namespaces/{{namespace}}/{}/{{name}}", kind.plural());
+    let show = operation::<WorkloadState, _>(
+        &format!("get{}", kind.name()),
+        (Method::GET, &path),
+        wait::show,
+        "The workload's state. With any query parameter it waits, and the errors 408 and 409 have the state too. It needs the verb get, on revisions and on the workload.",
+        &[400, 401, 403, 404, 408, 409, 429, 503],
+    );
+    let decide = operation::<RevisionObject, _>(
+        &format!("decideOn{}", kind.name()),
+        (Method::POST, &format!("{path}/{{action}}")),
+        decide::decide,
+        "Stores a decision on the workload's revision. An approval and a bypass must name the revision or the release. It needs the same verbs as decide.",
+        &[400, 401, 403, 404, 408, 409, 413, 429, 503],
+    );
+    [
+        Operation { query: Some(Goal::json_schema), ..show },
+        Operation { body: Some((SchemaGenerator::subschema_for::<WorkloadWish>, false)), ..decide },
+    ]
+    .map(|operation| Operation { handler: operation.handler.layer(Extension(kind)), ..operation })
+}
+
+fn operations() -> impl Iterator<Item = Operation> {
     let list = operation::<Page, _>(
         "listRevisions",
         (Method::GET, "/api/v1/revisions"),
@@ -77,7 +108,7 @@ fn operations() -> [Operation; 5] {
         "decide",
         (Method::POST, "/api/v1/namespaces/{namespace}/revisions/{name}/{action}"),
         revisions::decide,
-        "Stores a decision. Repeating your own changes nothing. It needs the verb approve, or bypass for that action.",
+        "Stores a decision. Repeating your own changes nothing. It needs the verb approve, or bypass for that action. For rollback and pause, stop is enough.",
         &[400, 401, 403, 404, 408, 409, 413, 429, 503],
     );
     let report = operation::<Receipt, _>(
@@ -87,11 +118,27 @@ fn operations() -> [Operation; 5] {
         "Stores the verdict of an async hook. The token in the path is the right to do so.",
         &[400, 404, 408, 409, 413, 429, 503],
     );
+    let diff = operation::<Diff, _>(
+        "getDiff",
+        (Method::GET, "/api/v1/namespaces/{namespace}/revisions/{name}/diff"),
+        diff::show,
+        "What a revision changes. It needs the verb get.",
+        &[401, 403, 404, 429, 503],
+    );
+    let authorities = operation::<String, _>(
+        "getAuthorities",
+        (Method::GET, "/ca.crt"),
+        authorities::show,
+        "The certificate authorities to trust for this API, as PEM.",
+        &[503],
+    );
     [
+        diff,
+        Operation { media_type: authorities::PEM, ..authorities },
         Operation { query: Some(Filter::json_schema), ..list },
         show,
         Operation { body: Some((SchemaGenerator::subschema_for::<Wish>, false)), ..decide },
-        Operation { body: Some((SchemaGenerator::subschema_for::<Report>, true)), ..report },
+        Operation { body: Some((SchemaGenerator::subschema_for::<Posted>, true)), ..report },
         operation::<Value, _>(
             "getOpenApi",
             (Method::GET, "/api/v1/openapi.json"),
@@ -100,10 +147,12 @@ fn operations() -> [Operation; 5] {
             &[],
         ),
     ]
+    .into_iter()
+    .chain(Handle::KINDS.into_iter().flat_map(of_workloads))
 }
 
 pub(super) fn routes() -> Router<Arc<Api>> {
-    operations().into_iter().fold(Router::new(), |router, operation| router.route(operation.path, operation.handler))
+    operations().fold(Router::new(), |router, operation| router.route(&operation.path, operation.handler))
 }
 
 pub fn document() -> Value {
@@ -114,7 +163,7 @@ pub fn document() -> Value {
     let mut document = json!({"openapi": "3.1.0", "info": info});
     for operation in operations() {
         let method = operation.method.as_str().to_lowercase();
-        document.put(&["paths", operation.path, &method], describe(&operation, &mut schemas));
+        document.put(&["paths", &operation.path, &method], describe(&operation, &mut schemas));
     }
     let token = json!({"type": "http", "scheme": "bearer", "description": "A token that the Kubernetes API accepts."});
     document.put(
@@ -139,7 +188,8 @@ fn describe(operation: &Operation, schemas: &mut SchemaGenerator) -> Value {
     ));
     let security = if operation.errors.contains(&401) { json!([{"kubernetes": []}]) } else { json!([]) };
     let mut described = json!({"operationId": operation.id, "summary": operation.summary, "parameters": parameters, "security": security});
-    described.put(&["responses", "200"], json!({"description": "OK", "content": content((operation.reply)(schemas))}));
+    let reply = json!({operation.media_type: {"schema": (operation.reply)(schemas)}});
+    described.put(&["responses", "200"], json!({"description": "OK", "content": reply}));
     if query["properties"].get("watch").is_some() {
         described.put(&["responses", "200", "content", "text/event-stream", "schema", "type"], "string");
     }

@@ -11,22 +11,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{access::Caller, state::Api};
+use super::{access::Caller, state::Api, wish};
 use crate::{
     cluster::Place,
-    model::{
-        decision::{Action, Decision},
-        json::one_line,
-        kind::Kind,
-        names::is_object_name,
-        revision::RevisionSpec,
-        status::RevisionStatus,
-    },
-    server::base::{
-        body::{self, LARGEST_BODY},
-        decisions,
-        problem::Problem,
-    },
+    model::{decision::Decision, kind::Kind, names::is_object_name, revision::RevisionSpec, status::RevisionStatus},
+    server::base::{decisions, problem::Problem},
 };
 
 fn locate<'a>(namespace: &'a str, name: &'a str) -> Result<Place<'a>, Problem> {
@@ -73,25 +62,6 @@ pub(super) struct Wish {
     step: Option<u32>,
 }
 
-async fn read_wish(action: &str, body: Body) -> Result<Decision, Problem> {
-    let actions = "confirm-rollout, confirm-step, confirm-promotion, rollback, pause, resume, retry or bypass";
-    let action: Action = action.parse().map_err(|_| Problem::new(404, format!("no such action; use {actions}")))?;
-    let received = body::read(body, LARGEST_BODY).await?;
-    let wish = match received.bytes.trim_ascii() {
-        [] => Ok(Wish::default()),
-        text @ [b'{', ..] => serde_json::from_slice(text)
-            .map_err(|error| one_line(&error.to_string().replace("u32", "a whole number"), 200)),
-        _ => Err("the body is not a JSON object".to_owned()),
-    };
-    let wish = wish.map_err(|cause| {
-        Problem::new(
-            400,
-            format!(r#"{cause}; send nothing, or JSON such as {{"reason": "looks good"}} or {{"step": 2}}"#),
-        )
-    })?;
-    Ok(Decision::wish(action, wish.step, wish.reason))
-}
-
 pub(super) async fn decide(
     State(api): State<Arc<Api>>,
     Caller(user): Caller,
@@ -99,7 +69,10 @@ pub(super) async fn decide(
     body: Body,
 ) -> Result<Json<Value>, Problem> {
     let Path([namespace, name, action]) = path.map_err(|_| no_such_path())?;
-    let (place, wish) = (locate(&namespace, &name)?, read_wish(&action, body).await?);
-    api.require(&user, wish.action.verb(), &namespace, Some(&name), &action).await?;
+    let place = locate(&namespace, &name)?;
+    let examples = r#"nothing, or JSON such as {"reason": "looks good"} or {"step": 2}"#;
+    let (action, Wish { reason, step }) = wish::read(&action, body, examples).await?;
+    api.require_action(&user, action, &namespace, Some(&name)).await?;
+    let wish = Decision::wish(action, step, reason);
     decisions::store(&api.cluster, place, None, &wish, &user).await.map(Json)
 }

@@ -90,7 +90,9 @@ async fn converse(
     mut stage: watch::Receiver<Stage>,
 ) {
     let (router, current) = (TowerToHyperService::new(router), stage.clone());
-    let service = service_fn(move |request| {
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        // So that a request that waits can answer before the process ends.
+        request.extensions_mut().insert(current.clone());
         let (answer, is_leaving) = (router.call(request), *current.borrow() != Stage::Serving);
         async move {
             let mut response = answer.await?;

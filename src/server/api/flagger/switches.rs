@@ -57,7 +57,11 @@ impl Switch {
     pub(super) async fn set(self, api: &Api, user: &User, payload: &Payload, opens: bool) -> Result<(), Problem> {
         let (Payload { namespace, name, .. }, key) = (payload, self.key(payload));
         let path = format!("/{}/{}", self.name(), if opens { "open" } else { "close" });
-        api.require(user, "approve", namespace, None, &path).await?;
+        if opens && self == Self::Rollback {
+            api.require_action(user, Action::Rollback, namespace, None).await?;
+        } else {
+            api.require(user, "approve", namespace, None, &path).await?;
+        }
         if opens && let Some(workload) = gated_workload(api, payload).await? {
             return self.decide(api, user, payload, &workload, &path).await;
         }
