@@ -12,4 +12,5 @@ spec:
     url: http://k6/
     async: true
     timeout: 5m
-    metadata: {target: "http://web-canary/", duration: 1m}
+    templated: true
+    metadata: {target: "{{ canary.url }}/", duration: 1m}

@@ -83,7 +83,10 @@ impl WorkloadWish {
             }
             None => newest(action, snapshot)?,
         };
-        let (number, is_stored) = (revision.spec.number, revision.spec.hash == snapshot.workload.hash);
+        let (number, workload) = (revision.spec.number, &snapshot.workload);
+        // A rejected template stays that revision's when a restart is stamped into it.
+        let rejected = workload.hold.as_ref().and_then(|hold| Some(hold.rejected.as_ref()?.revision));
+        let is_stored = revision.spec.hash == workload.hash || rejected == Some(number);
         if let Some(release) = &self.release {
             self.check_release(action, snapshot, revision, release)?;
         }
