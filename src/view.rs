@@ -3,7 +3,9 @@
 pub mod diff;
 pub(crate) mod record;
 pub mod reference;
+pub(crate) mod snapshot;
 pub mod stages;
+pub(crate) mod wait;
 
 use crate::model::{
     revision::Revision,
