@@ -18,7 +18,7 @@ pub(crate) fn of(revision: &Revision, namespace: &str, cluster: Option<&str>) ->
         json!({"name": it.name, "result": it.result, "message": it.message, "step": it.step, "failures": it.failures, "at": it.measured_at})
     });
     let hooks = status.hooks.iter().map(|it| {
-        json!({"name": it.name, "agreed": it.agreed, "message": it.message, "failures": it.failures, "at": it.answered_at})
+        json!({"name": it.name, "agreed": it.agreed, "message": it.message, "failures": it.failures, "at": it.answered_at, "url": it.url})
     });
     // A retry or a bypass that follows the end belongs to no finished attempt yet.
     let decisions = spec.decisions.iter().take(status.decisions_at_end.map_or(usize::MAX, |count| count as usize));

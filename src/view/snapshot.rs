@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     effects::Query,
-    model::{hash::template_hash, json::Json, marks::CONFIG, revision::Revision},
+    model::{hash::template_hash, hold::release_hash, json::Json, marks::CONFIG, revision::Revision},
     workloads::workload::Workload,
 };
 
@@ -46,6 +46,13 @@ impl Snapshot {
         let attempts = || self.history().filter(|it| it.spec.release.as_deref() == Some(release));
         let template = own_part(&attempts().next()?.spec.template);
         attempts().rfind(|it| own_part(&it.spec.template) == template)
+    }
+
+    /// Whether a newer template took the place of this release, which may have had no revision yet.
+    pub fn has_replaced(&self, release: &str) -> bool {
+        let recorded = self.history().flat_map(|it| &it.spec.replaced_releases);
+        let hash = release_hash(release);
+        self.workload.hold.iter().flat_map(|hold| &hold.replaced_releases).chain(recorded).any(|it| *it == hash)
     }
 
     pub fn holds_change(&self) -> bool {

@@ -86,7 +86,7 @@ impl Wait {
         if is_named || self.template.is_some() {
             return None;
         }
-        Some(if self.looks_back && workload.hold.as_ref().is_some_and(|hold| hold.has_replaced(release)) {
+        Some(if self.looks_back && snapshot.has_replaced(release) {
             Standing::new(State::Replaced, REPLACED)
         } else {
             Standing::new(State::InProgress, format!("waiting for release {release} to be applied"))

@@ -41,7 +41,9 @@ pub fn report(scene: &Scene<'_>, call: &Call, result: &str) -> Reply {
 
 fn a_token_counts_once_for_its_own_attempt(scene: Scene<'_>) {
     let receiver = Receiver::start().unwrap();
-    let mut scene = scene.start(&plan(&receiver, "rollout"));
+    let mut plan = plan(&receiver, "rollout");
+    plan["alerts"] = json!([{"name": "chat", "type": "Slack", "url": receiver.url("chat"), "severity": "Error"}]);
+    let mut scene = scene.start(&plan);
     scene.release("v2");
     let first = receiver.await_call("test", 0);
     let (status, own) = (scene.await_message(1, "Waiting for hook test: its verdict is due by"), path(&first));
@@ -69,6 +71,7 @@ fn a_token_counts_once_for_its_own_attempt(scene: Scene<'_>) {
     report(&scene, &third, "pass").is(409, "no longer waits");
     assert_eq!(scene.status(1)["hooks"][0]["url"], "https://reports.test/fail");
     scene.rollgate("dev", "status deploy/web").ok().says("so it went; see https://reports.test/fail");
+    assert!(receiver.await_call("chat", 0).body.contains("Report of test: https://reports.test/fail"));
     assert_eq!(receiver.calls("test").len(), 3);
 }
 

@@ -183,6 +183,8 @@ fn a_release_is_never_taken_for_another(scene: Scene<'_>) {
     post(&scene, "oncall", "bypass", json!({"release": "d", "reason": "an outage"})).is(200, "");
     get(&scene, "alice", "release=d&until=gate").is(200, r#""state":"RolledOut""#);
 
+    get(&scene, "alice", "release=a&timeout=0").is(409, r#""state":"Replaced""#);
+
     ship(&mut scene, "e", "v5");
     let deleted = begin(&scene, curl(&scene, "alice", "?release=e"));
     scene.kubectl("dev", "delete deploy/web").ok();

@@ -75,6 +75,7 @@ fn spec(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, failed: Option<&R
         requested_at: Some(hold.requested_at),
         also_changed_by: hold.also_changed_by.clone(),
         release: workload.release.clone(),
+        replaced_releases: hold.replaced_releases.clone(),
         fast_track,
         lineage,
         decisions: failed

@@ -136,7 +136,7 @@ fn task(seen: &Known<'_>, revision: &Revision, alert: &Alert, unsent: &Unsent) -
         cluster: seen.outreach.cluster.clone(),
         gate: unsent.gate.clone(),
         url: seen.outreach.links.as_ref().map(|links| links.revision(&seen.namespace, &revision.meta.name)),
-        reports: Default::default(),
+        reports: revision.status.hooks.iter().filter_map(|hook| Some((hook.name.clone(), hook.url.clone()?))).collect(),
     };
     let is_of_cluster_plan = revision.status.plan.as_ref().is_some_and(|plan| plan.kind == Kind::ClusterPlan.name());
     Task {

@@ -96,6 +96,11 @@ pub struct Exemption {
     pub reason: String,
 }
 
+/// A release's name can be of any length.
+pub(crate) fn release_hash(release: &str) -> String {
+    text_hash(release, 10)
+}
+
 impl Hold {
     /// Only the label makes a hold, since admission never sees an ungated workload without it.
     /// An annotation that cannot be read still holds: damage must never ship a template.
@@ -108,12 +113,8 @@ impl Hold {
         self.released
     }
 
-    pub(crate) fn has_replaced(&self, release: &str) -> bool {
-        self.replaced_releases.contains(&text_hash(release, 10))
-    }
-
     pub(crate) fn note_replaced(&mut self, release: &str) {
-        self.replaced_releases.insert(0, text_hash(release, 10));
+        self.replaced_releases.insert(0, release_hash(release));
         self.replaced_releases.truncate(MOST_REPLACED);
     }
 

@@ -79,6 +79,9 @@ pub struct RevisionSpec {
     /// The workload's annotation rollgate.dev/release when this attempt began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
+    /// The hashes of the last releases that a newer template replaced before this attempt began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced_releases: Vec<String>,
     /// Why this attempt skips the steps: it is a Restart, or a Return to a recent stable template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fast_track: Option<Shortcut>,
