@@ -1,18 +1,17 @@
 //! Wires the server together. If any part of it ends early, the process does.
 
+mod apart;
+mod hosting;
 mod reports;
 mod settings;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
-use tokio::{
-    net::TcpListener,
-    sync::{oneshot, watch},
-    task::JoinSet,
-};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 
+use self::apart::on_own_thread;
 pub use self::settings::{Settings, namespace_name};
 use crate::{
     certs::{Serving, issue::Policy, mounted::Mounted, secret::SelfIssued},
@@ -20,7 +19,7 @@ use crate::{
     egress::proxy::Proxy,
     model::config_scope::ConfigScope,
     server::{
-        api,
+        api::{self, issuers::Issuers},
         flagger::{Flagger, Loads},
         health,
         listen::{self, Stage},
@@ -53,6 +52,10 @@ pub async fn serve(
     // It is not parsed with the other flags, whose errors quote the value.
     let proxy = settings.egress_proxy.as_deref().map(|url| Proxy::new(url, &settings.egress_no_proxy)).transpose();
     let proxy = proxy.map_err(|remedy| Error::Died(format!("cannot use the egress proxy; {remedy}")))?;
+    let issuers = Issuers::new(&settings.token_issuers, proxy.as_ref());
+    let issuers = issuers.map_err(|remedy| Error::Died(format!("cannot use the token issuers: {remedy}")))?;
+    let dashboard = settings.hosting.clone().dashboard(settings.dashboard_url.clone(), proxy.clone());
+    let dashboard = dashboard.map_err(|remedy| Error::Died(format!("cannot host the dashboard: {remedy}")))?;
     cluster.outages = Arc::new(Outages::new(settings.catch_up));
     // Its own namespace is never gated, but the Lease and the certificate are there.
     cluster.exclude(settings.excluded_namespaces.iter().filter(|it| **it != namespace).cloned());
@@ -79,7 +82,13 @@ pub async fn serve(
         let listening = listen::serve(bind(address).await?, tls, router, staged.clone());
         tasks.spawn(async move { (listening.await, format!("the listener on {address} ended")).1 });
     }
-    tasks.spawn(api.serve(tls, staged.clone()));
+    tasks.spawn(on_own_thread("the HTTP API", api.serve(issuers, tls, staged.clone())));
+    if let Some(dashboard) = dashboard {
+        let (listener, watched) =
+            (bind_apart(settings.hosting.dashboard_address).await?, settings.watch_namespaces.clone());
+        let serving = dashboard.serve(listener, cluster.clone(), namespace.clone(), watched, staged.clone());
+        tasks.spawn(on_own_thread("the dashboard", serving));
+    }
     tasks.spawn(keep_certificate(cluster.clone(), namespace.clone(), settings.clone(), serving, staged.clone()));
     tasks.spawn(lead(cluster, namespace, settings.clone(), proxy, staged));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
@@ -94,7 +103,7 @@ pub async fn serve(
     Ok(())
 }
 
-/// The HTTP API. It has a thread of its own, so that no flood of it stands in admission's queue.
+/// The HTTP API.
 struct Api {
     listener: std::net::TcpListener,
     cluster: Cluster,
@@ -106,26 +115,17 @@ impl Api {
     async fn bind(cluster: &Cluster, namespace: &str, settings: &Settings) -> Result<Self, Error> {
         let (address, store) = (settings.api_address, (namespace.to_owned(), settings.flagger_store.clone()));
         Ok(Self {
-            listener: bind(address).await?.into_std().map_err(|error| Error::Listen(address, error))?,
+            listener: bind_apart(address).await?,
             cluster: cluster.clone(),
             namespaces: settings.watch_namespaces.clone(),
             flagger: Flagger { namespaces: settings.flagger_namespaces.clone(), store, loads: Loads::default() },
         })
     }
 
-    async fn serve(self, tls: TlsAcceptor, stage: watch::Receiver<Stage>) -> String {
-        let listening = async move {
-            let router = api::router(self.cluster.apart()?, self.namespaces, self.flagger);
-            listen::serve(TcpListener::from_std(self.listener)?, Some(tls), router, stage).await;
-            anyhow::Ok(())
-        };
-        let (sender, ended) = oneshot::channel();
-        let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(listening);
-        std::thread::spawn(|| sender.send(run()));
-        match ended.await {
-            Ok(Err(error)) => format!("cannot serve the HTTP API: {error}"),
-            _ => "the HTTP API ended".into(),
-        }
+    async fn serve(self, issuers: Issuers, tls: TlsAcceptor, stage: watch::Receiver<Stage>) -> anyhow::Result<()> {
+        let router = api::router(self.cluster.apart()?, self.namespaces, self.flagger);
+        listen::serve(TcpListener::from_std(self.listener)?, Some(tls), issuers.trusted_by(router), stage).await;
+        Ok(())
     }
 }
 
@@ -149,6 +149,11 @@ async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
         bound => bound,
     };
     bound.map_err(|error| Error::Listen(address, error))
+}
+
+/// For another runtime.
+async fn bind_apart(address: SocketAddr) -> Result<std::net::TcpListener, Error> {
+    bind(address).await?.into_std().map_err(|error| Error::Listen(address, error))
 }
 
 async fn keep_certificate(

@@ -1,9 +1,10 @@
-//! Calls that plans ask for. This is the only HTTP client besides the Kubernetes one.
+//! Calls that plans ask for, and those to the issuers of tokens. This is the only HTTP client besides the Kubernetes one.
 //!
-//! It connects to an address that [`guard`] has approved, follows no redirect, and caps size and time.
+//! For a plan it connects to an address that [`guard`] has approved. It follows no redirect, and caps size and time.
 
 pub mod credentials;
 pub mod guard;
+pub(crate) mod issuer;
 pub(crate) mod outlet;
 pub(crate) mod proxy;
 pub(crate) mod sign_in;

@@ -5,6 +5,7 @@ mod base;
 pub mod dashboard;
 pub mod webhook;
 
+pub(crate) use self::base::claims::Mapping;
 pub use self::{
     api::{flagger, openapi},
     base::{health, listen},

@@ -65,6 +65,47 @@ flagger:
 # Where async hooks send their verdicts, if not to the API's Service. Add its host to certificate.extraNames.
 apiUrl: ""
 
+# The dashboard for people without a kubeconfig. It needs url and oidc. See docs/single-sign-on.md.
+dashboard:
+  enabled: false
+  # Where people reach it, such as https://rollgate.example.com. It cannot have a path.
+  url: ""
+  # How long a sign-in lasts, up to 7d. A change of someone's groups counts from their next one.
+  sessionLifetime: 8h
+  # Either of these brings that URL's host to the dashboard's Service, and must add TLS.
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # The Secret with the host's certificate. Empty means the controller's own.
+    tlsSecret: ""
+  httpRoute:
+    enabled: false
+    # Such as [{name: public, namespace: gateways, sectionName: https}].
+    parentRefs: []
+    annotations: {}
+
+# The OpenID Connect provider at which the dashboard's users sign in. Its redirect URI is dashboard.url plus /auth/callback.
+oidc:
+  issuerUrl: ""
+  clientId: ""
+  # A Secret in Rollgate's namespace with the key clientSecret. Empty means a public client.
+  existingSecret: ""
+  # The CA of the provider's certificate in PEM, if it is not a public one.
+  ca: ""
+  # Besides openid. Some providers send groups only for the scope groups.
+  scopes: [email, profile]
+  # Give these five the values of the API server's --oidc-* flags, so that each person has one name.
+  usernameClaim: sub
+  usernamePrefix: ""
+  groupsClaim: ""
+  groupsPrefix: ""
+  requiredClaims: {}
+
+# Issuers whose tokens the HTTP API takes, such as GitHub Actions. Each has a url, an audience, requiredClaims and a prefix.
+# See docs/token-issuers.md.
+tokenIssuers: []
+
 # This cluster's name, for alerts and records.
 clusterName: ""
 
@@ -108,6 +149,7 @@ ports:
   webhook: 8443
   api: 8444
   metrics: 8080
+  dashboard: 8081
 
 # For an API server that cannot reach pods, as on EKS with another CNI than Amazon's. The ports must be free on the nodes.
 hostNetwork: false
@@ -139,3 +181,4 @@ networkPolicy:
   webhookFrom: []
   apiFrom: []
   metricsFrom: []
+  dashboardFrom: []

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf};
 use crate::{
     egress::guard::Allowed,
     model::{custom_router::CustomRouter, names::is_service_name, span::Span, validate::is_url},
+    server::api::issuers,
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -52,8 +53,13 @@ pub struct Settings {
     #[arg(long, env = "ROLLGATE_API_URL", value_parser = base_url)]
     pub(super) api_url: Option<String>,
     /// The hosted dashboard's URL as people reach it. Alerts, warnings and statuses link to it
-    #[arg(long, env = "ROLLGATE_DASHBOARD_URL", value_parser = base_url)]
+    #[arg(long, env = "ROLLGATE_DASHBOARD_URL", value_parser = super::hosting::origin)]
     pub(super) dashboard_url: Option<String>,
+    #[command(flatten)]
+    pub(super) hosting: super::hosting::Hosting,
+    /// An issuer whose tokens the HTTP API takes, as JSON in the form of the chart's value tokenIssuers. Repeat it for each
+    #[arg(long = "token-issuer", env = "ROLLGATE_TOKEN_ISSUER", value_name = "JSON")]
+    pub(super) token_issuers: Vec<issuers::Entry>,
     #[command(flatten)]
     pub(super) reports: super::reports::Reports,
     /// Serve Flagger's endpoints for these namespaces, separated by commas, or * for all [default: off]

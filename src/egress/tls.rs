@@ -31,6 +31,12 @@ fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect()
 }
 
+/// Checks the CAs that a flag gives.
+pub(super) fn check_authorities(pem: &str) -> Result<(), &'static str> {
+    let (usable, _) = RootCertStore::empty().add_parsable_certificates(certificates(pem));
+    if usable > 0 { Ok(()) } else { Err("give the issuer's CA as a certificate in PEM") }
+}
+
 impl Tls<'_> {
     fn roots(self) -> Arc<RootCertStore> {
         let Some(pem) = self.authorities else { return PUBLIC.clone() };

@@ -3,6 +3,7 @@
 mod access;
 mod callback;
 pub mod flagger;
+pub(crate) mod issuers;
 mod listing;
 pub mod openapi;
 mod revisions;

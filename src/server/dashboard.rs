@@ -1,5 +1,6 @@
-//! The dashboard. `pages` serves whoever a guard has let in: `local` on a person's own machine.
+//! The dashboard. `pages` serves whoever a guard has let in: `local` on a person's own machine, or `hosted`.
 
+pub(crate) mod hosted;
 mod local;
 mod pages;
 mod visitor;

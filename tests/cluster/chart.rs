@@ -13,6 +13,7 @@ crate::tests!(Namespace:
     aks_can_be_told_to_leave_the_webhooks_alone,
     the_values_of_an_earlier_release_are_enough,
     a_release_names_its_image,
+    the_dashboard_can_be_reached,
 );
 
 fn render(scene: &Scene<'_>, chart: &str, options: &str) -> Vec<Value> {
@@ -72,9 +73,53 @@ fn aks_can_be_told_to_leave_the_webhooks_alone(scene: Scene<'_>) {
 
 /// `helm upgrade --reuse-values` leaves out the defaults of newer values.
 fn the_values_of_an_earlier_release_are_enough(scene: Scene<'_>) {
-    let newer = ["excludedNamespaces", "ports", "hostNetwork", "dnsPolicy", "webhookAnnotations"];
+    let newer = [
+        "excludedNamespaces",
+        "ports",
+        "hostNetwork",
+        "dnsPolicy",
+        "webhookAnnotations",
+        "dashboard",
+        "oidc",
+        "tokenIssuers",
+    ];
     let without = newer.map(|value| format!("--set {value}=null")).join(" ");
     assert_eq!(render_ours(&scene, &without), render_ours(&scene, ""));
+}
+
+const HOSTED: &str =
+    "dashboard.enabled=true,dashboard.url=https://gate.test,oidc.issuerUrl=https://id.test,oidc.clientId=gate";
+
+fn the_dashboard_can_be_reached(scene: Scene<'_>) {
+    let options = format!(
+        "--set {HOSTED},dashboard.ingress.enabled=true,dashboard.httpRoute.enabled=true,dashboard.httpRoute.parentRefs[0].name=lab,\
+         networkPolicy.enabled=true,certificate.existingSecret=own,oidc.existingSecret=client,ports.dashboard=9000 \
+         --set networkPolicy.dashboardFrom=null,oidc.scopes=null,dashboard.sessionLifetime=null -n {}",
+        scene.namespace
+    );
+    let objects = render_ours(&scene, &options);
+    let named = |kind| of_kind(&objects, kind).find(|it| it["metadata"]["name"] == "rollgate-dashboard").unwrap();
+    let first = |kind| of_kind(&objects, kind).next().unwrap();
+    let (service, ingress, route) = (named("Service"), named("Ingress"), named("HTTPRoute"));
+    let pod = &first("Deployment")["spec"]["template"]["spec"];
+    assert_eq!(service["spec"]["ports"], json!([{"name": "dashboard", "port": 80, "targetPort": "dashboard"}]));
+    assert!(items(&pod["containers"][0]["ports"]).contains(&json!({"name": "dashboard", "containerPort": 9000})));
+    for flag in
+        ["--dashboard-address=[::]:9000", "--oidc-scopes=email,profile", "--oidc-client-secret-file=/oidc/clientSecret"]
+    {
+        assert!(items(&pod["containers"][0]["args"]).contains(&json!(flag)), "{flag}");
+    }
+    assert!(
+        items(&pod["volumes"]).contains(&json!({"name": "oidc", "secret": {"secretName": "client", "optional": true}}))
+    );
+    assert_eq!([&ingress["spec"]["tls"][0]["hosts"], &route["spec"]["hostnames"]], [&json!(["gate.test"]); 2]);
+    assert_eq!(first("NetworkPolicy")["spec"]["ingress"][3], json!({"ports": [{"port": "dashboard"}], "from": []}));
+    assert!(items(&first("Role")["rules"]).iter().any(|rule| rule["resourceNames"] == json!(["rollgate-sessions"])));
+    let all = [service, ingress, route, first("NetworkPolicy"), first("Deployment")].map(Value::clone);
+    scene.kubectl("admin", "apply --dry-run=server -f -").input(&rollgate_lab::manifests::list(all)).ok();
+    let off =
+        render_ours(&scene, &format!("--set {HOSTED},dashboard.ingress.enabled=true --set dashboard.enabled=false"));
+    assert_eq!(off, render_ours(&scene, ""));
 }
 
 fn the_crds_are_those_of_the_binary(scene: Scene<'_>) {
@@ -115,6 +160,12 @@ fn wrong_values_are_refused(scene: Scene<'_>) {
     render("excludedNamespaces={*}").refused("excludedNamespaces");
     render("ports.webhook=443").refused("webhook");
     render("ports.webhook=8080").refused("need a port each");
+    render("dashboard.enabled=true").refused("needs dashboard.url, oidc.issuerUrl and oidc.clientId");
+    render(&format!("{HOSTED},dashboard.url=https://a.test/rollgate")).refused("with no path");
+    render(&format!("{HOSTED},ports.dashboard=8080")).refused("need a port each");
+    render(&format!("{HOSTED},dashboard.httpRoute.enabled=true")).refused("parentRefs");
+    render("tokenIssuers[0].url=https://ci.test,tokenIssuers[0].audience=a,tokenIssuers[0].prefix=ci:")
+        .refused("requiredClaims");
 }
 
 fn the_example_plans_are_accepted(scene: Scene<'_>) {

@@ -69,11 +69,13 @@ use std::{
 use anyhow::Result;
 use libtest_mimic::{Arguments, Trial};
 use rollgate_lab::{
-    Lab, browser,
+    Lab, browser, provider,
     sandbox::{self, Nodes, Sandbox},
     scene::Scene,
 };
 use serde_json::{Value, json};
+
+const PROVIDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/oidc-provider");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Needs {
@@ -98,6 +100,20 @@ struct Test {
 impl Test {
     fn short_name(&self) -> &'static str {
         self.name.trim_start_matches("cluster::")
+    }
+
+    fn needs_provider(&self) -> bool {
+        ["single_sign_on::", "issuers::"].iter().any(|module| self.short_name().starts_with(module))
+    }
+
+    /// A program that it needs, and that is not installed.
+    fn lacks(&self) -> Option<&'static str> {
+        let needs_browser = self.needs == Needs::Browser || self.short_name().starts_with("single_sign_on::");
+        match () {
+            () if needs_browser && browser::program().is_none() => Some("Chromium"),
+            () if self.needs_provider() && !provider::can_run() => Some("Node.js and npm"),
+            () => None,
+        }
     }
 
     fn is_quick(&self) -> bool {
@@ -235,10 +251,7 @@ fn skips_quick() -> bool {
 
 /// A test that is not among the quick ones counts as ignored, unless the command line names tests.
 fn trials(needs: &[Needs], lab: &Arc<OnceLock<Lab>>, arguments: &Arguments) -> Vec<Trial> {
-    let can_run = |test: &Test| {
-        (test.needs != Needs::Browser || browser::program().is_some() || !may_skip())
-            && !(skips_quick() && test.is_quick())
-    };
+    let can_run = |test: &Test| (test.lacks().is_none() || !may_skip()) && !(skips_quick() && test.is_quick());
     let tests =
         MODULES.iter().copied().flatten().enumerate().filter(|(_, it)| needs.contains(&it.needs) && can_run(it));
     let trial = |(index, test): (usize, &'static Test)| {
@@ -298,6 +311,11 @@ fn main() -> Result<ExitCode> {
     if trials(&Needs::ALL, &lab, &filter).iter().any(|trial| runs(trial) && trial.name().starts_with("amazon::")) {
         rollgate_lab::moto::install(Path::new(amazon::MOTO))?;
     }
+    let chosen: Vec<Trial> = trials(&Needs::ALL, &lab, &filter).into_iter().filter(runs).collect();
+    let is_among_chosen = |test: &Test| chosen.iter().any(|trial| trial.name() == test.short_name());
+    if MODULES.iter().copied().flatten().any(|test| test.needs_provider() && is_among_chosen(test)) {
+        provider::install(Path::new(PROVIDER))?;
+    }
     let without_lab = trials_without_lab();
     let manual_passed = !without_lab.iter().any(runs) || !libtest_mimic::run(&arguments, without_lab).has_failed();
     let run = |nodes: Nodes, groups: &[Needs]| {
@@ -322,8 +340,8 @@ fn main() -> Result<ExitCode> {
             .spawn(|| anyhow::Ok(run(Nodes::Simulated, &[Needs::Cluster])? & run(Nodes::Real, &[Needs::RealNode])?));
         anyhow::Ok(run(Nodes::Simulated, &[Needs::Namespace, Needs::Browser])? & alone.join().unwrap()?)
     })?;
-    if browser::program().is_none() && may_skip() {
-        println!("skipped the dashboard's test: it needs Chromium");
+    for test in MODULES.iter().copied().flatten().filter(|_| may_skip()) {
+        test.lacks().inspect(|program| println!("skipped {}: it needs {program}", test.short_name()));
     }
     if filter.filter.is_none() && !filter.include_ignored && !filter.ignored {
         println!("These were the main paths. `cargo test-all` runs every test.");

@@ -4,12 +4,16 @@
 {{- $names = append $names (printf "%s-api.%s%s" $name $.Release.Namespace .) }}
 {{- end }}
 {{- $usualPorts := dict "webhook" 8443 "api" 8444 "metrics" 8080 }}
+{{- $isHosting := (.Values.dashboard).enabled }}
+{{- if $isHosting }}
+{{- $_ := set $usualPorts "dashboard" 8081 }}
+{{- end }}
 {{- $ports := dict }}
 {{- range $port, $usual := $usualPorts }}
 {{- $_ := set $ports $port (get ($.Values.ports | default dict) $port | default $usual | int) }}
 {{- end }}
-{{- if lt (values $ports | uniq | len) 3 }}
-{{- fail "ports.webhook, ports.api and ports.metrics need a port each; give them three different numbers" }}
+{{- if lt (values $ports | uniq | len) (len $ports) }}
+{{- fail (printf "ports.%s need a port each; give them different numbers" (keys $ports | sortAlpha | join ", ports.")) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -74,6 +78,12 @@ spec:
         {{- with (.Values.record).secret }}
         - {{ printf "--record-secret=%s" . | quote }}
         {{- end }}
+        {{- if $isHosting }}
+        {{- include "rollgate.dashboardArguments" . | trim | nindent 8 }}
+        {{- end }}
+        {{- range .Values.tokenIssuers }}
+        - {{ toJson . | printf "--token-issuer=%s" | quote }}
+        {{- end }}
         {{- with .Values.flagger.namespaces }}
         - {{ join "," . | printf "--flagger-namespaces=%s" | quote }}
         - --flagger-store={{ $name }}-flagger
@@ -90,7 +100,7 @@ spec:
         {{- range .Values.excludedNamespaces }}
         - --exclude-namespace={{ . }}
         {{- end }}
-        {{- range $port, $flag := dict "webhook" "webhook" "api" "api" "metrics" "health" }}
+        {{- range $port, $flag := dict "webhook" "webhook" "api" "api" "metrics" "health" "dashboard" "dashboard" }}
         {{- if ne (get $ports $port) (get $usualPorts $port) }}
         - "--{{ $flag }}-address=[::]:{{ get $ports $port }}"
         {{- end }}
@@ -131,6 +141,9 @@ spec:
         - {name: webhook, containerPort: {{ $ports.webhook }}}
         - {name: api, containerPort: {{ $ports.api }}}
         - {name: metrics, containerPort: {{ $ports.metrics }}}
+        {{- if $isHosting }}
+        - {name: dashboard, containerPort: {{ $ports.dashboard }}}
+        {{- end }}
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           periodSeconds: 2
@@ -146,6 +159,10 @@ spec:
       {{- if (.Values.aws).webIdentity }}
       {{- $token := dict "serviceAccountToken" (dict "audience" "sts.amazonaws.com" "path" "token") }}
       {{- $_ := set $volumes "aws" (dict "projected" (dict "sources" (list $token))) }}
+      {{- end }}
+      {{- with and $isHosting (.Values.oidc).existingSecret }}
+      {{- /* Without it only the sign-in fails, and admission goes on. */}}
+      {{- $_ := set $volumes "oidc" (dict "secret" (dict "secretName" . "optional" true)) }}
       {{- end }}
       {{- with $volumes }}
         volumeMounts:

@@ -12,4 +12,8 @@ spec:
   - ports: [{port: {{ . }}}]
     from: {{ index $.Values.networkPolicy (printf "%sFrom" .) | toJson }}
   {{- end }}
+  {{- if (.Values.dashboard).enabled }}
+  - ports: [{port: dashboard}]
+    from: {{ .Values.networkPolicy.dashboardFrom | default list | toJson }}
+  {{- end }}
 {{- end }}

@@ -67,9 +67,13 @@ rules:
 {{- if .Values.flagger.namespaces }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-flagger], verbs: [get, patch]}
 {{- end }}
-{{- if not .Values.certificate.existingSecret }}
+{{- $secrets := empty .Values.certificate.existingSecret | ternary (list (printf "%s-tls" $name)) list }}
+{{- if (.Values.dashboard).enabled }}
+{{- $secrets = append $secrets (printf "%s-sessions" $name) }}
+{{- end }}
+{{- with $secrets }}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-tls], verbs: [get, list, watch, update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ join ", " . }}], verbs: [get, list, watch, update]}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,8 @@
-{{- range $name, $port := dict "webhook" 443 "api" 443 "metrics" 8080 }}
+{{- $ports := dict "webhook" 443 "api" 443 "metrics" 8080 }}
+{{- if (.Values.dashboard).enabled }}
+{{- $_ := set $ports "dashboard" 80 }}
+{{- end }}
+{{- range $name, $port := $ports }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,4 @@
-//! Who calls, and what they may do. The caller's own Kubernetes token decides.
+//! Who calls, and what they may do. The caller's own token decides: one of Kubernetes, or of a listed issuer.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use axum::{
 };
 use tokio::sync::Semaphore;
 
-use super::state::Api;
+use super::{issuers::Issuers, state::Api};
 use crate::{
     cluster,
     model::decision::{Refusal, User},
@@ -38,6 +38,11 @@ impl FromRequestParts<Arc<Api>> for Caller {
             credentials.filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty());
         let (_, token) = token
             .ok_or_else(|| Problem::new(401, "send a Kubernetes token in the header Authorization: Bearer TOKEN"))?;
+        if let Some(issuers) = parts.extensions.get::<Arc<Issuers>>()
+            && let Some(user) = issuers.identify(token.trim()).await?
+        {
+            return Ok(Self(user));
+        }
         let user = for_stranger(api.cluster.authenticate(token.trim())).await?;
         user.map(Self).ok_or_else(|| {
             Problem::new(401, "the cluster does not accept this token; `kubectl create token` makes one")

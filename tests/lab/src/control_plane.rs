@@ -18,6 +18,8 @@ use crate::{
 pub const API_SERVER: &str = "10.0.0.1:6443";
 /// With this file in the sandbox, the API server keeps `scratch/audit.log`.
 pub const AUDIT_POLICY: &str = "audit.json";
+/// The API server also gets the flags in this file of the sandbox, when it starts.
+pub const API_SERVER_FLAGS: &str = "apiserver.flags";
 /// Each user, with their group.
 const USERS: [(&str, &str); 9] = [
     ("admin", "system:masters"),
@@ -133,6 +135,9 @@ fn start_api_server(sandbox: &Sandbox, api: &Api) -> Result<Process> {
     }
     if sandbox.directory.join(AUDIT_POLICY).exists() {
         arguments += &format!(" --audit-policy-file={AUDIT_POLICY} --audit-log-path=scratch/audit.log");
+    }
+    if let Ok(flags) = std::fs::read_to_string(sandbox.directory.join(API_SERVER_FLAGS)) {
+        arguments += &format!(" {flags}");
     }
     let mut process = Process::daemon(sandbox, "kube-apiserver", &arguments)?;
     let probe = || api.send(Method::GET, &path("default", "services/kubernetes"), &Value::Null).is_ok();

@@ -21,6 +21,7 @@ pub mod policy;
 pub mod process;
 mod programs;
 pub mod prometheus;
+pub mod provider;
 pub mod proxy;
 pub mod receiver;
 pub mod sandbox;
@@ -36,7 +37,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-pub use control_plane::{API_SERVER, AUDIT_POLICY, audit_rollgate, token};
+pub use control_plane::{API_SERVER, API_SERVER_FLAGS, AUDIT_POLICY, audit_rollgate, token};
 pub use gateway::ENTRY_POINT;
 
 use crate::{

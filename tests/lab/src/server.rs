@@ -100,7 +100,7 @@ impl Server {
             .args(arguments.filter(|argument| overrides.iter().all(|other| flag(other) != flag(argument))))
             .args(overrides);
         command.env("KUBECONFIG", self.sandbox.kubeconfig("rollgate")).env("HOSTNAME", format!("replica-{replica}"));
-        for (name, port) in [("WEBHOOK", 8443), ("API", 8444), ("HEALTH", 8080)] {
+        for (name, port) in [("WEBHOOK", 8443), ("API", 8444), ("HEALTH", 8080), ("DASHBOARD", 8081)] {
             command.env(format!("ROLLGATE_{name}_ADDRESS"), address(replica, port));
         }
         command.env("ROLLGATE_SHUTDOWN_DELAY", "1s");
