@@ -8,7 +8,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::seal::{self, Seal};
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
 };
 
 const RETRY: Duration = Duration::from_secs(2);
+const LONGEST_SIGN_OUT: Duration = Duration::from_secs(20);
 const ATTEMPTS: usize = 10;
 /// This many fill two thirds of a Secret. One more replaces the key, so that none is ever forgotten.
 const MOST_SIGN_OUTS: usize = 10_000;
@@ -67,6 +68,8 @@ pub(crate) struct Keyring {
     namespace: String,
     secret: String,
     known: watch::Sender<Option<Arc<Keys>>>,
+    /// Without it, a slow read could replace what a later one has brought, and undo a sign-out.
+    turn: Mutex<()>,
 }
 
 impl Keyring {
@@ -74,7 +77,7 @@ impl Keyring {
     pub const LONGEST_SESSION: Span = Span::seconds(7 * 24 * 3600);
 
     pub fn new(cluster: Cluster, namespace: String, secret: String) -> Self {
-        Self { cluster, namespace, secret, known: watch::Sender::default() }
+        Self { cluster, namespace, secret, known: watch::Sender::default(), turn: Mutex::default() }
     }
 
     pub async fn maintain(&self) {
@@ -102,11 +105,13 @@ impl Keyring {
 
     /// Ends each session of this user that began until then.
     pub(super) async fn sign_out(&self, username: &str, until: Timestamp) -> Result<(), Problem> {
-        self.reconcile(Some((username, until))).await
+        let stored = tokio::time::timeout(LONGEST_SIGN_OUT, self.reconcile(Some((username, until)))).await;
+        stored.map_err(|_| Problem::new(503, "the Kubernetes API is too slow"))?
     }
 
     async fn reconcile(&self, sign_out: Option<(&str, Timestamp)>) -> Result<(), Problem> {
         let place = Place::new(Kind::Secret, &self.namespace, &self.secret);
+        let _turn = self.turn.lock().await;
         for _ in 0..ATTEMPTS {
             let found = self.cluster.get(place).await?;
             let keys = found.as_ref().and_then(Keys::read);

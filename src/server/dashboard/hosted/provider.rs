@@ -1,6 +1,6 @@
 //! The code flow of OpenID Connect, with PKCE and a nonce.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use futures::future::BoxFuture;
 use oauth2::{
@@ -10,6 +10,7 @@ use oauth2::{
     basic::{BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse, BasicTokenType},
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use crate::{
     egress::{
@@ -22,6 +23,10 @@ use crate::{
     },
     server::base::{claims::Mapping, problem::Problem},
 };
+
+const LONGEST_QUEUE: Duration = Duration::from_secs(10);
+/// Anyone can send a code, and a flood of them must not pass on to the provider.
+static TURNS: Semaphore = Semaphore::const_new(8);
 
 pub(crate) struct Provider {
     pub issuer: Issuer,
@@ -104,6 +109,8 @@ impl Provider {
     }
 
     async fn redeem(&self, callback: String, code: String, verifier: PkceCodeVerifier) -> Result<String, Problem> {
+        let turn = tokio::time::timeout(LONGEST_QUEUE, TURNS.acquire()).await;
+        let _turn = turn.map_err(|_| unavailable("too many sign-ins are under way"))?;
         let mut flow = self.flow(callback).await?;
         if let Some(path) = &self.client_secret_file {
             let secret = std::fs::read_to_string(path).map_err(|error| {
