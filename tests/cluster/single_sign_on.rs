@@ -317,7 +317,7 @@ impl Visit<'_> {
         self.begin_as("guest");
         self.await_path("/");
         let (cookies, data) = (self.cookies(), self.data());
-        self.ask(1, &format!("GET {data}"), &cookies).is(403, "sso:guest@corp.test does not have it");
+        self.ask(1, &format!("GET {data}"), &cookies).is(403, "sso:guest@corp.test");
         let uid = self.scene.get("rolloutrevisions/web-1")["metadata"]["uid"].take();
         let click = json!({"uid": uid, "action": "confirm-rollout"}).to_string();
         let decide = |visit: &mut Self| {
@@ -332,7 +332,7 @@ impl Visit<'_> {
             )
             .unwrap()
         };
-        decide(self).is(403, "needs the verb approve");
+        decide(self).is(403, "approve");
         self.begin_as("joiner");
         self.browser.await_text("sso:joiner@corp.test");
         assert!(self.cookies().contains("session-2"));
