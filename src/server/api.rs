@@ -5,6 +5,7 @@ mod authorities;
 mod callback;
 mod diff;
 pub mod flagger;
+pub(crate) mod issuers;
 mod listing;
 pub mod openapi;
 mod revisions;
