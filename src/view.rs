@@ -5,25 +5,52 @@ pub mod reference;
 pub mod stages;
 
 use crate::model::{
+    decision::Action,
     revision::Revision,
     status::{DelayReason, Phase},
 };
 
+/// The right that a next step takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Needs {
+    Reading,
+    Deciding(Action),
+    /// A change of the workload.
+    Editing,
+}
+
 /// The command to run next. `target` is the workload with its namespace, and `is_rejected` that its hold is.
 pub fn next_command(revision: &Revision, target: &str, is_rejected: bool) -> Option<String> {
+    next_command_for(revision, target, is_rejected, |_| true)
+}
+
+/// The same, with only the choices that someone `may` take.
+pub(crate) fn next_command_for(
+    revision: &Revision,
+    target: &str,
+    is_rejected: bool,
+    may: impl Fn(Needs) -> bool,
+) -> Option<String> {
     let status = &revision.status;
-    Some(match status.phase {
-        Phase::Failed if is_rejected => format!("apply a fix, or: rollgate retry {target}, or: rollgate undo {target}"),
-        phase if phase.is_final() => return None,
-        _ if revision.pause().is_some() => format!("rollgate resume {target}"),
-        _ if status.holds("Paused") => format!("kubectl rollout resume {target}"),
+    let decide = |action, command| (Needs::Deciding(action), format!("rollgate {command} {target}"));
+    let choices = match (status.phase, status.waiting_for) {
+        (Phase::Failed, _) if is_rejected => vec![
+            (Needs::Editing, "apply a fix".into()),
+            decide(Action::Retry, "retry"),
+            (Needs::Editing, format!("rollgate undo {target}")),
+        ],
+        (phase, _) if phase.is_final() => Vec::new(),
+        _ if revision.pause().is_some() => vec![decide(Action::Resume, "resume")],
+        _ if status.holds("Paused") => vec![(Needs::Editing, format!("kubectl rollout resume {target}"))],
         _ if status.outcome.is_none() && (status.holds("Stalled") || status.message.starts_with("Cannot ")) => {
-            format!("remove the obstacle above, or: rollgate rollback {target}")
+            vec![(Needs::Reading, "remove the obstacle above".into()), decide(Action::Rollback, "rollback")]
         }
-        _ if status.waiting_for.is_some() => format!("rollgate approve {target}, or: rollgate rollback {target}"),
+        (_, Some(gate)) => vec![decide(gate, "approve"), decide(Action::Rollback, "rollback")],
         _ if status.delay.is_some_and(|it| [DelayReason::Queue, DelayReason::Release].contains(&it.reason)) => {
-            "rollgate list -A, to see the rollouts that it waits for".into()
+            vec![(Needs::Reading, "rollgate list -A, to see the rollouts that it waits for".into())]
         }
-        _ => format!("rollgate wait {target}"),
-    })
+        _ => vec![(Needs::Reading, format!("rollgate wait {target}"))],
+    };
+    let open: Vec<String> = choices.into_iter().filter(|(needs, _)| may(*needs)).map(|(_, text)| text).collect();
+    (!open.is_empty()).then(|| open.join(", or: "))
 }

@@ -16,14 +16,14 @@ pub struct Arguments {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(short, long, default_value = "0", hide_default_value = true)]
     port: u16,
-    /// Show every namespace. That is the default without -n, if you may list them
+    /// Show every namespace in which you have rights. That is the default without -n
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 }
 
 pub async fn run(Session { cluster, namespace }: Session, arguments: Arguments, names_namespace: bool) -> Result<()> {
     let user = cluster.own_user().await?;
-    let shows_all = arguments.all_namespaces || (!names_namespace && cluster.may_i("list", "").await?);
+    let shows_all = arguments.all_namespaces || !names_namespace;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).await;
     let listener =
         listener.with_context(|| format!("cannot listen on port {}; pass another --port", arguments.port))?;

@@ -27,6 +27,11 @@ impl Cluster {
         Ok(self.own_user().await?.username)
     }
 
+    /// The namespace of the kubeconfig's context.
+    pub(crate) fn own_namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
     pub async fn authenticate(&self, token: &str) -> Result<Option<User>> {
         let status = self.review("authentication", "TokenReview", json!({"spec": {"token": token}})).await?;
         Ok(User::deserialize(&status["user"]).ok().filter(|_| status["authenticated"] == true))
@@ -52,7 +57,11 @@ impl Cluster {
 
     /// Whether this client has `verb` on a namespace's revisions.
     pub async fn may_i(&self, verb: &str, namespace: &str) -> Result<bool> {
-        let spec = json!({"resourceAttributes": attributes(verb, Kind::Revision, namespace, None)});
+        self.may_i_on(verb, Kind::Revision, namespace, None).await
+    }
+
+    pub(crate) async fn may_i_on(&self, verb: &str, kind: Kind, namespace: &str, name: Option<&str>) -> Result<bool> {
+        let spec = json!({"resourceAttributes": attributes(verb, kind, namespace, name)});
         Ok(self.review("authorization", "SelfSubjectAccessReview", json!({"spec": spec})).await?["allowed"] == true)
     }
 

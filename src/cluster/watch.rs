@@ -21,6 +21,7 @@ use crate::{
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 const WATCH_SECONDS: u32 = 290;
+const SMALL_PAGE: u32 = 100;
 
 #[derive(Debug)]
 pub enum Seen {
@@ -50,6 +51,27 @@ impl Cluster {
         fields: &str,
     ) -> impl Stream<Item = Seen> + use<> {
         self.watch_as::<DynamicObject>(kind, namespace, labels, fields)
+    }
+
+    /// Lists in small pages and then watches, for a caller who must know of each failure.
+    pub(crate) fn try_watch(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        fields: &str,
+    ) -> impl Stream<Item = Result<Seen>> + use<> {
+        let config =
+            watcher::Config::default().fields(&self.excluded.narrow(kind, namespace, fields)).page_size(SMALL_PAGE);
+        watcher(self.api::<DynamicObject>(kind, namespace), config).filter_map(|event| {
+            std::future::ready(match event {
+                Ok(watcher::Event::Init) => None,
+                Ok(watcher::Event::InitDone) => Some(Ok(Seen::Listed)),
+                Ok(watcher::Event::Apply(it) | watcher::Event::InitApply(it)) => Some(Ok(Seen::Changed(to_value(&it)))),
+                Ok(watcher::Event::Delete(it)) => Some(Ok(Seen::Deleted(to_value(&it)))),
+                Err(watcher::Error::InitialListFailed(error)) => Some(Err(error.into())),
+                Err(error) => Some(Err(Error::Unreachable(error.to_string()))),
+            })
+        })
     }
 
     fn watch_as<K>(&self, kind: Kind, namespace: &str, labels: &str, fields: &str) -> impl Stream<Item = Seen> + use<K>

@@ -6,7 +6,6 @@ use crate::model::{
     compare::{Compare, Conclusion, Evidence, Tally},
     hook::HookType,
     json::one_line,
-    span::Span,
 };
 
 fn without_data(check: &Check, message: &str) -> (Verdict, String) {
@@ -111,11 +110,10 @@ pub(crate) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
         },
         Reading::Requests { sent: 0, .. } => (Verdict::Error, "no request was sent".into()),
         Reading::Requests { sent, failed, p99, first_failure } => {
-            let probe = check.probe.clone().unwrap_or_default();
             let needed = min.unwrap_or(100.0);
             let succeeded = sent.saturating_sub(*failed);
             let summary = format!("{succeeded} of {sent} requests succeeded");
-            match probe.max_p99.and_then(|limit| limit.parse::<Span>().ok()).filter(|limit| p99 > limit) {
+            match check.latency_limit().filter(|limit| p99 > limit) {
                 _ if f64::from(succeeded) * 100.0 < needed * f64::from(*sent) => (
                     Verdict::Failed,
                     format!("{summary}, and {needed}% must; the first failure was {}", one_line(first_failure, 200)),

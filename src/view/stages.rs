@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::model::{
     decision::Action,
     plan::{Gate, Plan},
+    revision::Revision,
     selector::Selector,
     span::Span,
     status::{Phase, RevisionStatus},
@@ -134,6 +135,22 @@ pub fn of_revision(status: &RevisionStatus) -> Vec<Stage> {
             _ if status.outcome.is_some() => State::Stopped,
             _ => State::Current,
         };
+    }
+    stages
+}
+
+/// A revision's stages, and for a workload that rolls out node by node, how each step chooses its nodes.
+pub(crate) fn with_nodes(revision: &Revision) -> Vec<Stage> {
+    let mut stages = of_revision(&revision.status);
+    let plan = revision.status.plan.as_ref().filter(|_| revision.spec.workload.handle().facts().chooses_nodes);
+    for stage in stages.iter_mut().filter(|stage| stage.place.1 == 0) {
+        let Some(rule) = plan.and_then(|plan| plan.spec.step(stage.place.0)?.nodes.as_ref()) else { continue };
+        let parts = [
+            Some(std::mem::take(&mut stage.detail)).filter(|detail| !detail.is_empty()),
+            (!rule.selector.is_empty()).then(|| format!("on nodes with {}", Selector::of(rule.selector.clone()))),
+            rule.spread_over.as_ref().map(|label| format!("spread over {label}")),
+        ];
+        stage.detail = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     }
     stages
 }

@@ -1,6 +1,11 @@
 //! The dashboard, in Chromium.
 
-use rollgate_lab::{browser::Browser, process::Process, scene::Scene, try_until, until, wire};
+use rollgate_lab::{
+    browser::Browser,
+    process::{Process, Run},
+    scene::Scene,
+    try_until, until, wire,
+};
 use serde_json::json;
 
 use crate::gated;
@@ -9,8 +14,13 @@ crate::tests!(Browser: a_release_is_decided_by_keyboard);
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b>";
 
-fn serve(scene: &Scene<'_>, user: &str) -> (Process, String) {
-    let process = scene.rollgate(user, "dashboard").spawn(&scene.lab.sandbox, &format!("dashboard-{user}"));
+/// Starts `rollgate dashboard` for the scene's namespace, and returns its link.
+pub fn serve(scene: &Scene<'_>, user: &str) -> (Process, String) {
+    start(scene, scene.rollgate(user, "dashboard"))
+}
+
+pub fn start(scene: &Scene<'_>, command: Run) -> (Process, String) {
+    let process = command.spawn(&scene.lab.sandbox, &format!("dashboard-{:08x}", fastrand::u32(..)));
     let link = try_until("the link", || Some(process.log().split_once('\n')?.0.to_owned())).unwrap();
     (process, link)
 }
@@ -65,13 +75,17 @@ fn a_release_is_decided_by_keyboard(scene: Scene<'_>) {
     decide(&mut browser, "rollback", MARKUP);
     scene.await_phase(1, "Failed");
     browser.await_text("Retry");
+    assert_eq!(browser.evaluate("document.querySelector('#timeline').innerText.split('<img').length - 1"), 2);
+    browser.await_text("Traffic while it ran");
 
     scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/release": MARKUP});
     scene.edit("v3", &[("NOTE", &MARKUP.repeat(3))]);
     scene.apply();
     scene.await_gate(2, "confirm-rollout");
     browser.open(&watching);
+    browser.await_text("Needs someone");
     browser.await_text("Nothing needs your approval");
+    browser.photograph("phone-overview");
     browser.choose("shop/web-2");
     browser.await_text("you can only watch");
     browser.await_text(&format!("release {MARKUP}"));

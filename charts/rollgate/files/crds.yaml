@@ -2539,6 +2539,10 @@ spec:
                       description: The greatest value that passes.
                       format: double
                       type: number
+                    maxP99:
+                      description: A probe's maxP99, in milliseconds.
+                      format: double
+                      type: number
                     measuredAt:
                       description: When the last measurement ended.
                       format: date-time
@@ -2577,6 +2581,13 @@ spec:
                             description: When it was measured.
                             format: date-time
                             type: string
+                          failed:
+                            description: Whether the measurement failed.
+                            type: boolean
+                          p99:
+                            description: For a probe with a maxP99, the 99th percentile of latency in milliseconds.
+                            format: double
+                            type: number
                           value:
                             description: What was measured.
                             format: double

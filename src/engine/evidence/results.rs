@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::effects::{Measurement, Reading, verdict};
 use crate::engine::record::Run;
 use crate::model::analysis::{Check, CheckStatus, Sample, Verdict};
-use crate::model::{Note, Plan, compare::Conclusion, text_hash, to_text};
+use crate::model::{Note, Plan, Span, compare::Conclusion, text_hash, to_text};
 
 /// The step number of the trial that each provider gets before the canary starts.
 pub(super) const TRIAL: u32 = 0;
@@ -69,11 +69,7 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
             .position(|it| it.name == check.name)
             .map(|index| run.status.edit().checks.remove(index));
         let (failures, mut samples) = earlier.map(|earlier| (earlier.failures, earlier.samples)).unwrap_or_default();
-        samples.extend(
-            verdict::value(&measurement.reading)
-                .filter(|_| step != TRIAL)
-                .map(|value| Sample { at: measurement.ended, value }),
-        );
+        samples.extend(sample(check, measurement, result).filter(|_| step != TRIAL));
         samples.drain(..samples.len().saturating_sub(MOST_SAMPLES));
         let (failures, (min, max)) = (failures.saturating_add(failed.into()), check.limits());
         let found = CheckStatus {
@@ -89,6 +85,7 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
             samples,
             min,
             max,
+            max_p99: check.latency_limit().map(millis),
         };
         if failed && check.decides() && !is_fatal(run, check, &found) {
             let (threshold, message) = (run.plan.failure_threshold(), &found.message);
@@ -101,6 +98,23 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
         run.status.edit().checks.sort_by(|one, other| one.name.cmp(&other.name));
     }
     current(run, check, step).cloned()
+}
+
+fn sample(check: &Check, measurement: &Measurement, result: Verdict) -> Option<Sample> {
+    let p99 = match measurement.reading {
+        Reading::Requests { p99, .. } => check.latency_limit().map(|_| millis(p99)),
+        _ => None,
+    };
+    Some(Sample {
+        at: measurement.ended,
+        value: verdict::value(&measurement.reading)?,
+        p99,
+        failed: result == Verdict::Failed,
+    })
+}
+
+fn millis(span: Span) -> f64 {
+    span.duration().as_millis() as f64
 }
 
 /// Whether nobody measured between the measurement that ended at `last` and the next, as while Rollgate was down.

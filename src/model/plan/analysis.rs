@@ -100,6 +100,11 @@ impl Check {
         (of_probe.or(number(&self.min)), number(&self.max))
     }
 
+    /// A probe's `maxP99`, once the templates are filled in.
+    pub(crate) fn latency_limit(&self) -> Option<Span> {
+        self.probe.as_ref()?.max_p99.as_ref()?.parse().ok()
+    }
+
     pub fn secret(&self) -> Option<&SecretRef> {
         let of_prometheus = self.prometheus.as_ref().and_then(|source| source.secret_ref.as_ref());
         of_prometheus.or(self.web.as_ref().and_then(|source| source.secret_ref.as_ref()))
@@ -146,6 +151,9 @@ pub struct CheckStatus {
     /// The greatest value that passes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<f64>,
+    /// A probe's maxP99, in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_p99: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,6 +162,12 @@ pub struct Sample {
     pub at: Timestamp,
     /// What was measured.
     pub value: f64,
+    /// For a probe with a maxP99, the 99th percentile of latency in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p99: Option<f64>,
+    /// Whether the measurement failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderMap, header},
+    http::{HeaderMap, HeaderValue, header},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
 };
@@ -51,7 +51,12 @@ fn objection(dashboard: &Dashboard, path: &str, headers: &HeaderMap) -> Option<P
 
 async fn guard(State(dashboard): State<Arc<Dashboard>>, mut request: Request, next: Next) -> Response {
     if let Some(problem) = objection(&dashboard, request.uri().path(), request.headers()) {
-        return problem.into_response();
+        let mut response = problem.into_response();
+        // By this the page knows that there is no sign-in to offer.
+        if let Some(challenge) = response.headers_mut().get_mut(header::WWW_AUTHENTICATE) {
+            *challenge = HeaderValue::from_static("Bearer realm=\"link\"");
+        }
+        return response;
     }
     request.extensions_mut().insert(Visitor {
         cluster: dashboard.cluster.clone(),

@@ -44,11 +44,17 @@ impl Browser {
             lines.try_for_each(|bytes| sender.send(serde_json::from_slice(&bytes).unwrap_or_default()))
         });
         let mut browser = Self { child, commands, messages, session: None, sent: 0, faults: Vec::new() };
-        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}));
-        let attached = browser.call("Target.attachToTarget", json!({"targetId": target["targetId"], "flatten": true}));
-        browser.session = Some(text(&attached["sessionId"]).to_owned());
-        ["Runtime.enable", "Log.enable"].into_iter().for_each(|method| drop(browser.call(method, json!({}))));
+        browser.new_tab();
         browser
+    }
+
+    /// Opens an empty tab, which shares nothing but the profile with the others. Later calls go to it.
+    pub fn new_tab(&mut self) {
+        self.session = None;
+        let target = self.call("Target.createTarget", json!({"url": "about:blank"}));
+        let attached = self.call("Target.attachToTarget", json!({"targetId": target["targetId"], "flatten": true}));
+        self.session = Some(text(&attached["sessionId"]).to_owned());
+        ["Runtime.enable", "Log.enable"].into_iter().for_each(|method| drop(self.call(method, json!({}))));
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
@@ -72,7 +78,7 @@ impl Browser {
     }
 
     pub fn evaluate(&mut self, script: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
+        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true, "awaitPromise": true}))["result"]["value"].take()
     }
 
     #[track_caller]
@@ -82,8 +88,52 @@ impl Browser {
         assert!(found.is_ok(), "the page lacks {phrase:?}: {}", shown(self));
     }
 
+    #[track_caller]
+    pub fn await_true(&mut self, script: &str) {
+        let found = try_until(script, || (self.evaluate(script) == true).then_some(()));
+        assert!(found.is_ok(), "{script} does not hold on: {}", self.evaluate("document.body.innerText"));
+    }
+
+    #[track_caller]
+    pub fn assert_lacks(&mut self, phrase: &str) {
+        let shown = self.evaluate("document.body.innerText");
+        assert!(!text(&shown).contains(phrase), "the page has {phrase:?}: {shown}");
+    }
+
+    /// Holds the mouse's button down on an element while `meanwhile` runs, and lets go at the same place on the screen.
+    #[track_caller]
+    pub fn click_slowly(&mut self, id: &str, meanwhile: impl FnOnce(&mut Self)) {
+        let element = format!("document.getElementById({id:?})");
+        self.await_true(&format!("{element}?.checkVisibility()"));
+        let place = self.evaluate(&format!(
+            "{element}.scrollIntoView({{block: 'nearest'}}), {element}.getClientRects()[0].toJSON()"
+        ));
+        let [x, y] = ["x", "y"].map(|axis| place[axis].as_f64().unwrap_or_default() + 8.0);
+        let event = |kind: &str| json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+        self.call("Input.dispatchMouseEvent", event("mousePressed"));
+        meanwhile(self);
+        self.call("Input.dispatchMouseEvent", event("mouseReleased"));
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, id: &str) {
+        self.click_slowly(id, |_| ());
+    }
+
+    /// Clicks a field, and types over its text.
+    #[track_caller]
+    pub fn fill(&mut self, id: &str, typed: &str) {
+        self.click(id);
+        self.evaluate("document.activeElement.select()");
+        self.call("Input.insertText", json!({"text": typed}));
+    }
+
     pub fn press(&mut self, key: &str) {
-        let (code, typed) = if key == "Tab" { (9, "") } else { (13, "\r") };
+        let (code, typed) = match key {
+            "Tab" => (9, ""),
+            "Escape" => (27, ""),
+            _ => (13, "\r"),
+        };
         for kind in ["keyDown", "keyUp"] {
             let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": typed});
             self.call("Input.dispatchKeyEvent", event);
