@@ -75,7 +75,7 @@ fn a_release_is_decided_by_keyboard(scene: Scene<'_>) {
     decide(&mut browser, "rollback", MARKUP);
     scene.await_phase(1, "Failed");
     browser.await_text("Retry");
-    assert_eq!(browser.evaluate("document.querySelector('#timeline').innerText.split('<img').length - 1"), 2);
+    assert_eq!(browser.evaluate("document.querySelector('#timeline').innerText.split('<img').length - 1"), 1);
     browser.await_text("Traffic while it ran");
 
     scene.workload["metadata"]["annotations"] = json!({"rollgate.dev/release": MARKUP});

@@ -122,6 +122,11 @@ fn an_approver_sees_what_changes_and_what_holds_it(scene: Scene<'_>) {
     browser.await_text("does not show you all that this revision changes");
     browser.open(&at(&approver, &format!("{changes}/0123")));
     browser.await_text("No revision has exactly the template");
+    browser.click(&format!("{}/web-1", scene.namespace));
+    browser.await_text("When it ended: Every pod runs the new template");
+    browser.assert_lacks("on the new pods");
+    browser.click("workload");
+    browser.await_text("A change by dev is held");
     browser.photograph("workload");
     assert_eq!(browser.faults, [json!(null); 0]);
 }
@@ -274,7 +279,7 @@ fn many_workloads_are_searched_and_paged(scene: Scene<'_>) {
     scene.post("bob", 13, "rollback", "").is(200, "");
     scene.await_phase(13, "Failed");
 
-    let ((_alice, link), mut browser) = (serve(&scene, "alice"), browse(&scene));
+    let ((dashboard, link), mut browser) = (serve(&scene, "alice"), browse(&scene));
     let (rows, began) = ("document.querySelectorAll('.row')", Instant::now());
     browser.open(&link);
     browser.await_text("1 to 50 of");
@@ -300,7 +305,9 @@ fn many_workloads_are_searched_and_paged(scene: Scene<'_>) {
     let began = Instant::now();
     browser.fill("search", "CAREFUL build-107.");
     browser.await_true(&format!("{rows}.length === 1 && {rows}[0].innerText.includes('idle-0107')"));
-    println!("{count} workloads: first draw {first_draw:?}, search {:?}, {costs}", began.elapsed());
+    let (search, status) = (began.elapsed(), std::fs::read_to_string(format!("/proc/{}/status", dashboard.id())));
+    let memory = status.iter().flat_map(|it| it.lines()).find(|line| line.starts_with("VmHWM")).unwrap_or_default();
+    println!("{count} workloads: first draw {first_draw:?}, search {search:?}, {costs}, {memory}");
     assert_eq!(
         browser.evaluate("[document.activeElement.id, location.search]"),
         json!(["search", "?search=CAREFUL+build-107."])

@@ -14,13 +14,14 @@ const [LEAST_DIGITS, MOST_DIGITS] = [5, 17];
  */
 export function amount(value, unit, others = []) {
   const marks = [...others, ...(unit === "%" ? [100] : [])].filter((other) => other !== value);
-  const isConfused = (/** @type {number} */ digits) => marks.some((other) => other.toPrecision(digits) === value.toPrecision(digits));
-  let digits = LEAST_DIGITS;
-  while (digits < MOST_DIGITS && isConfused(digits)) {
-    digits += 1;
-  }
   const notation = Math.abs(value) >= 1e5 ? "compact" : "standard";
-  return new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits }).format(value) + (unit.length > 1 ? ` ${unit}` : unit);
+  let [text, isConfused] = ["", true];
+  for (let digits = LEAST_DIGITS; isConfused && digits <= MOST_DIGITS; digits += 1) {
+    const { format } = new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits });
+    text = format(value);
+    isConfused = marks.map(format).includes(text);
+  }
+  return text + (unit.length > 1 ? ` ${unit}` : unit);
 }
 
 /** @param {number} percent */

@@ -77,6 +77,11 @@ export function badge(word, isWaiting) {
   return el("span", { class: `badge ${TONES[word] ?? (isWaiting ? "waiting" : "busy")}` }, word);
 }
 
+/** What a promotion left behind may be long gone. @param {Data} status */
+export function summary({ phase, message }) {
+  return phase === "Succeeded" ? `When it ended: ${message}` : message;
+}
+
 /** @param {string} at */
 export function time(at) {
   return el("time", { datetime: at }, MOMENT.format(new Date(at)));

@@ -1,7 +1,7 @@
 // One revision: what it changes, where it stands, and what the visitor may decide.
 
 import { deed } from "./dialog.js";
-import { badge, el, remark, revisionPath, section, time, trail, workloadPath } from "./elements.js";
+import { badge, el, remark, revisionPath, section, summary, time, trail, workloadPath } from "./elements.js";
 import { evidence } from "./evidence.js";
 
 /** @typedef {import("./elements.js").Data} Data */
@@ -47,7 +47,7 @@ function heading({ revision: { metadata, spec, status }, workload, offers, barre
     el("h1", {}, `${workload}, revision ${spec.number}`),
     el("p", { class: "faint" }, `In ${metadata.namespace}, requested by ${spec.requestedBy}${others}${release}, `, time(metadata.creationTimestamp)),
     offers.length > 0 && el("div", { class: "buttons" }, ...offers.map(button)),
-    el("p", { class: "state" }, badge(status?.phase ?? "Pending", isWaiting), " ", el("span", { id: "message" }, status?.message ?? "The revision has just been made")),
+    el("p", { class: "state" }, badge(status?.phase ?? "Pending", isWaiting), " ", el("span", { id: "message" }, status ? summary(status) : "The revision has just been made")),
     standing && remark("standing", "", standing),
     isRevived && remark("revived", "busy", "A new attempt is about to start."),
     deadline && remark("deadline", "waiting", "It is rolled back unless it is approved by ", time(deadline), "."),

@@ -1,6 +1,6 @@
 // One workload, and its revisions.
 
-import { badge, el, remark, revisionPath, section, sentence, time, trail } from "./elements.js";
+import { badge, el, remark, revisionPath, section, sentence, summary, time, trail } from "./elements.js";
 
 /** @typedef {import("./elements.js").Data} Data */
 
@@ -16,7 +16,7 @@ function row(namespace, revision) {
     { class: "row", "data-key": revision.name },
     el("a", { id: `${namespace}/${revision.name}`, href: revisionPath(namespace, revision) }, el("strong", {}, `Revision ${revision.number}`)),
     badge(revision.phase, revision.isWaiting),
-    el("p", {}, revision.message),
+    el("p", {}, summary(revision)),
     el("p", { class: "faint" }, `${revision.images} by ${revision.requestedBy}, `, time(revision.created)),
   );
 }

@@ -9,7 +9,10 @@ use std::{
 
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::record::Record;
 use crate::{
@@ -21,6 +24,7 @@ pub(super) const MOST_RECORDS: usize = 20_000;
 const IDLE: Duration = Duration::from_secs(300);
 /// For a client that may list and not watch, this is how often it lists.
 const RETRY: Duration = Duration::from_secs(3);
+const SLOWEST_PAGE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Mirror {
@@ -96,7 +100,10 @@ async fn follow(cluster: &Cluster, kind: Kind, namespace: &str, mirror: &watch::
     loop {
         let mut events = pin!(cluster.try_watch(kind, namespace, if kind == Kind::Revision { UNFINISHED } else { "" }));
         let mut next = Some(Mirror { listed: Some(Ok(())), ..Mirror::default() });
-        while let Some(event) = events.next().await {
+        loop {
+            let patience = if next.is_some() { SLOWEST_PAGE } else { Duration::MAX };
+            let event = timeout(patience, events.next()).await.ok().flatten();
+            let event = event.unwrap_or_else(|| Err(Error::Unreachable(format!("no list within {SLOWEST_PAGE:?}"))));
             let (object, record) = match &event {
                 Ok(Seen::Changed(object)) => (object, Record::read(kind, object)),
                 Ok(Seen::Deleted(object)) => (object, None),
