@@ -219,7 +219,7 @@ impl Visit<'_> {
     }
 
     fn one_person_counts_once(&mut self) {
-        self.open_path(&format!("/#/{}/web-1", self.scene.namespace));
+        self.open_path(&format!("/revisions/{}/web-1", self.scene.namespace));
         self.browser.await_text(ERIN);
         self.browser.choose("confirm-rollout");
         until("the dialog", || self.browser.evaluate("document.activeElement.id") == "reason");
@@ -294,7 +294,10 @@ impl Visit<'_> {
         assert!(changes.by_ref().lines().next().unwrap().unwrap().contains("200"));
         self.open_path("/auth/signed-out");
         self.browser.await_text("You are signed out");
-        assert_eq!(self.post("/auth/sign-out", "headers: {'Content-Type': 'application/json'}"), 204);
+        assert_eq!(self.post("/auth/sign-out", "credentials: 'omit'"), 204);
+        self.open_path("/");
+        self.browser.choose("sign-out");
+        self.await_path("/auth/signed-out");
         assert!(!self.cookies().contains("session"));
         until("the copy to be refused", || self.codes(&copy) == [401; 2]);
         assert!(changes.lines().take(20).map(Result::unwrap).count() < 20, "the stream goes on");
