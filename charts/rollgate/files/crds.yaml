@@ -2379,6 +2379,13 @@ spec:
               release:
                 description: The workload's annotation rollgate.dev/release when this attempt began.
                 type: string
+              replacedReleases:
+                description: >-
+                  The hashes of the last releases that a newer template replaced before this
+                  attempt began.
+                items:
+                  type: string
+                type: array
               requestedAt:
                 description: When it was applied.
                 format: date-time
