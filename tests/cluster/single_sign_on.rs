@@ -335,11 +335,30 @@ impl Visit<'_> {
             )
             .unwrap()
         };
-        decide(self).is(403, "approve");
+        decide(self).is(403, "rollgate-approver");
+        self.an_operator_sees_one_namespace();
+        decide(self).is(403, "rollgate-approver");
         self.begin_as("joiner");
         self.browser.await_text("sso:joiner@corp.test");
         assert!(self.cookies().contains("session-2"));
         decide(self).is(200, "");
+    }
+
+    fn an_operator_sees_one_namespace(&mut self) {
+        let other = Scene::new(self.scene.lab, "hidden").replicas(1).start(&json!({}));
+        self.scene.kubectl("admin", "create rolebinding guest --clusterrole rollgate-operator --user sso:guest@corp.test").ok();
+        let cookies = self.cookies();
+        until("the rights to count", || self.codes(&cookies) == [200; 2]);
+        let listed = || self.ask(1, "GET /api/workloads", &cookies);
+        until("the list", || listed().body.contains(&self.scene.namespace));
+        assert!(!listed().body.contains("hidden"));
+        for path in ["workloads?namespace=hidden", "workloads/hidden/deployments/web", "revisions/hidden/web-1"] {
+            self.ask(1, &format!("GET /api/{path}"), &cookies).is(403, "in namespace hidden");
+        }
+        self.open_path(&format!("/revisions/{}/web-1", self.scene.namespace));
+        self.browser.await_text("Roll back");
+        assert_eq!(self.browser.evaluate("[...document.querySelectorAll('main button')].map(it => it.id).sort()"), json!(["pause", "rollback"]));
+        other.clear();
     }
 
     fn sessions_end(&mut self) {
