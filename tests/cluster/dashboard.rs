@@ -55,7 +55,7 @@ fn a_release_is_decided_by_keyboard(scene: Scene<'_>) {
     let ((_alice, link), (_dev, watching)) = (serve(&scene, "alice"), serve(&scene, "dev"));
     assert_guarded(&link);
     let mut browser = Browser::start(&scene.lab.sandbox);
-    browser.pretend(1100, 760, "light");
+    browser.pretend(1100, 920, "light");
     browser.open(&link);
     browser.await_text("Nothing needs your approval");
     scene.release("v2");

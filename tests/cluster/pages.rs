@@ -266,18 +266,19 @@ fn many_workloads_are_searched_and_paged(scene: Scene<'_>) {
     let mut scene = scene.replicas(0);
     scene.set_plan(&json!({"gates": {"confirmRollout": {}}, "historyLimit": 20}));
     scene.apply();
-    let (api, deployments) = (&scene.lab.api, path(&scene.namespace, "deployments"));
-    let create = async |number| {
-        let workload = manifests::deployment(&format!("idle-{number:04}"), &format!("build-{number}."), 0);
-        api.call(Method::POST, &deployments, &workload).await.unwrap()
-    };
-    api.runtime.block_on(stream::iter(1..count).map(create).buffer_unordered(8).count());
     for number in 1..=13 {
         scene.release(&format!("v1.{number}"));
         scene.await_gate(number, "confirm-rollout");
     }
     scene.post("bob", 13, "rollback", "").is(200, "");
     scene.await_phase(13, "Failed");
+    // They come last, because thousands of them keep the cluster busy for minutes.
+    let (api, deployments) = (&scene.lab.api, path(&scene.namespace, "deployments"));
+    let create = async |number| {
+        let workload = manifests::deployment(&format!("idle-{number:04}"), &format!("build-{number}."), 0);
+        api.call(Method::POST, &deployments, &workload).await.unwrap()
+    };
+    api.runtime.block_on(stream::iter(1..count).map(create).buffer_unordered(8).count());
 
     let ((dashboard, link), mut browser) = (serve(&scene, "alice"), browse(&scene));
     let (rows, began) = ("document.querySelectorAll('.row')", Instant::now());
