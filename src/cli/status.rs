@@ -221,7 +221,7 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
     }));
     rows.extend(status.warnings.iter().map(warning));
     rows.extend(status.skipped.iter().map(|it| row("Skipped", it.describe())));
-    rows.extend(stages::of_revision(status).into_iter().map(|stage| {
+    rows.extend(stages::with_nodes(revision).into_iter().map(|stage| {
         let (mark, tone) = match stage.state {
             State::Done => ("[x]", Tone::Good),
             State::Current => ("[>]", Tone::of(status.phase, status.is_waiting())),
@@ -232,9 +232,17 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
         row("Steps", format!("{mark} {:<18} {}", stage.name, stage.detail)).toned(tone)
     }));
     rows.extend(status.checks.iter().filter(|check| check.step > 0).map(|check| {
-        let limits = [("min", check.min), ("max", check.max)]
-            .map(|(name, it)| it.map(|limit| format!(", {name} {limit}")).unwrap_or_default());
+        let mut planned = status.plan.iter().flat_map(|plan| plan.spec.checks());
+        let only_reports = planned.any(|it| it.name == check.name && !it.decides());
+        let limits = [
+            check.min.map(|limit| format!(", min {limit}")),
+            check.max.map(|limit| format!(", max {limit}")),
+            check.max_p99.map(|limit| format!(", p99 at most {limit} ms")),
+            only_reports.then(|| ", which only reports".to_owned()),
+        ]
+        .map(Option::unwrap_or_default);
         let tone = match check.result {
+            _ if only_reports => Tone::Plain,
             Verdict::Passed => Tone::Good,
             Verdict::Failed => Tone::Bad,
             _ => Tone::Waiting,

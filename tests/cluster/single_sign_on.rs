@@ -346,7 +346,9 @@ impl Visit<'_> {
 
     fn an_operator_sees_one_namespace(&mut self) {
         let other = Scene::new(self.scene.lab, "hidden").replicas(1).start(&json!({}));
-        self.scene.kubectl("admin", "create rolebinding guest --clusterrole rollgate-operator --user sso:guest@corp.test").ok();
+        self.scene
+            .kubectl("admin", "create rolebinding guest --clusterrole rollgate-operator --user sso:guest@corp.test")
+            .ok();
         let cookies = self.cookies();
         until("the rights to count", || self.codes(&cookies) == [200; 2]);
         let listed = || self.ask(1, "GET /api/workloads", &cookies);
@@ -357,7 +359,10 @@ impl Visit<'_> {
         }
         self.open_path(&format!("/revisions/{}/web-1", self.scene.namespace));
         self.browser.await_text("Roll back");
-        assert_eq!(self.browser.evaluate("[...document.querySelectorAll('main button')].map(it => it.id).sort()"), json!(["pause", "rollback"]));
+        assert_eq!(
+            self.browser.evaluate("[...document.querySelectorAll('main button')].map(it => it.id).sort()"),
+            json!(["pause", "rollback"])
+        );
         other.clear();
     }
 

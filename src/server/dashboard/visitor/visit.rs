@@ -184,7 +184,7 @@ impl Visit {
                 return decisions::store(cluster, place, Some(uid), wish, user).await.map(drop);
             }
         }
-        Err(Refusal::lacks(user, wish.action.verb(), namespace, &wish.action.to_string()).into())
+        Err(Refusal::may_not_decide(user, wish.action, namespace).into())
     }
 
     /// People see the API server's reason only for calls that are their own.
