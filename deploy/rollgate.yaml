@@ -2425,6 +2425,45 @@ spec:
               requestedBy:
                 description: The user who applied the change.
                 type: string
+              retry:
+                description: The decision on the failed revision before it that asked for this attempt.
+                properties:
+                  action:
+                    description: What was decided.
+                    enum:
+                    - confirm-rollout
+                    - confirm-step
+                    - confirm-promotion
+                    - rollback
+                    - pause
+                    - resume
+                    - retry
+                    - bypass
+                    type: string
+                  at:
+                    description: When. Rollgate sets it, never the caller.
+                    format: date-time
+                    type: string
+                  by:
+                    default: ""
+                    description: Who decided. Rollgate sets it, never the caller.
+                    type: string
+                  groups:
+                    description: Those of the gate's groups that the approver belonged to. Rollgate sets it.
+                    items:
+                      type: string
+                    type: array
+                  reason:
+                    description: Why, in at most 1000 characters.
+                    type: string
+                  step:
+                    description: The step that a confirm-step approves.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - action
+                type: object
               stableTemplate:
                 description: >-
                   The template that was stable when this attempt began. It is left out if the two
@@ -4399,6 +4438,7 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 # It joins `view`, which reads pods' logs. It is no part of the viewer's or the approver's role, which do not.
@@ -4425,6 +4465,7 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 # For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
@@ -4438,6 +4479,7 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
@@ -4460,7 +4502,7 @@ rules:
 - {apiGroups: [traefik.io], resources: [traefikservices], verbs: [get, list, update, patch]}
 - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [get, list, update, patch]}
 - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [get, list, update, patch, delete]}
-- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}

@@ -48,7 +48,9 @@ pub(crate) fn next_command_for(
         _ if status.outcome.is_none() && (status.holds("Stalled") || status.message.starts_with("Cannot ")) => {
             vec![(Needs::Reading, "remove the obstacle above".into()), decide(Action::Rollback, "rollback")]
         }
-        (_, Some(gate)) => vec![decide(gate, "approve"), decide(Action::Rollback, "rollback")],
+        (_, Some(gate)) if may(Needs::Deciding(gate)) => {
+            vec![decide(gate, "approve"), decide(Action::Rollback, "rollback")]
+        }
         _ if status.delay.is_some_and(|it| [DelayReason::Queue, DelayReason::Release].contains(&it.reason)) => {
             vec![(Needs::Reading, "rollgate list -A, to see the rollouts that it waits for".into())]
         }

@@ -25,7 +25,7 @@ use crate::{
         status::{RevisionStatus, Side},
     },
     view::{
-        self,
+        self, Needs,
         diff::changes,
         stages::{self, State},
     },
@@ -149,8 +149,25 @@ async fn describe(session: &Session, target: &Target, snapshot: &Snapshot) -> Ve
     );
     let is_rejected = snapshot.workload.hold.as_ref().is_some_and(|hold| hold.rejected.is_some());
     rows.extend(revision.status.url.as_ref().map(|url| row("Page", url)));
-    rows.extend(view::next_command(revision, &target.spelled(session), is_rejected).map(|next| row("Next", next)));
+    let (next, lacking) = next_step(session, target, revision, is_rejected).await;
+    rows.extend(lacking.map(|it| row("Note", it)).into_iter().chain(next.map(|next| row("Next", next))));
     rows
+}
+
+/// Someone who may stop a rollout and not approve it is not sent to approve. Anyone else may pass the command on.
+async fn next_step(
+    session: &Session,
+    target: &Target,
+    revision: &Revision,
+    is_rejected: bool,
+) -> (Option<String>, Option<&'static str>) {
+    let may = async |verb| session.cluster.may_i(verb, &session.namespace).await.ok();
+    let needs_approver = is_rejected || revision.status.is_waiting();
+    let only_stops = needs_approver && may("approve").await == Some(false) && may("stop").await == Some(true);
+    let is_open =
+        |needs| !only_stops || !matches!(needs, Needs::Deciding(action) if action.verbs().all(|verb| verb != "stop"));
+    let next = view::next_command_for(revision, &target.spelled(session), is_rejected, is_open);
+    (next, only_stops.then_some("you can pause and roll back; anything else needs the ClusterRole rollgate-approver"))
 }
 
 fn warning(text: impl AsRef<str>) -> Row {
@@ -269,11 +286,14 @@ fn traffic(status: &RevisionStatus) -> Vec<Row> {
     let pods = |side: &Side| format!("{} of {} available", side.available_replicas, side.replicas);
     let others = status.traffic.as_ref().map(|it| it.other_services.join(", ")).filter(|others| !others.is_empty());
     let members = status.together.as_ref().map(|it| it.members.join(", ")).filter(|members| !members.is_empty());
+    let has_no_service = status.traffic.as_ref().is_some_and(|it| it.service.is_none() && others.is_none());
     let rows = [
-        Some(row(
-            "Traffic",
-            format!("[{}{}] {}% to the canary", "#".repeat(filled), ".".repeat(BAR - filled), status.weight),
-        )),
+        (!has_no_service).then(|| {
+            row(
+                "Traffic",
+                format!("[{}{}] {}% to the canary", "#".repeat(filled), ".".repeat(BAR - filled), status.weight),
+            )
+        }),
         Some(row("Canary", pods(&status.canary))),
         Some(row("Stable", pods(&status.stable))),
         status.baseline.as_ref().map(|baseline| row("Baseline", pods(baseline))),

@@ -18,6 +18,7 @@ use crate::{
         config_scope::ConfigScope, custom_router::CustomRouter, decision::Refusal, handle::Handle, hold::Hold,
         links::Links,
     },
+    view::snapshot::own_part,
 };
 
 /// A review holds two objects, and the API server takes at most 3 MiB for each.
@@ -93,8 +94,9 @@ async fn admit(webhook: Arc<Webhook>, hook: Hook, name: &'static str, body: Body
 /// Follows the warning that a change is held.
 fn link_to_change(links: &Links, review: &Review, admitted: &Admitted) -> Option<String> {
     let is_warned = !admitted.warnings.is_empty() && Handle::knows(admitted.object["kind"].as_str()?);
-    let hold = is_warned.then(|| Hold::read(&admitted.object))?.filter(|hold| hold.pending != hold.stable)?;
-    Some(format!("Follow it at {}", links.change(&review.namespace, &Handle::of(&admitted.object), &hold.pending)))
+    is_warned.then(|| Hold::read(&admitted.object))?.filter(|hold| hold.pending != hold.stable)?;
+    let hash = own_part(&admitted.object["spec"]["template"]);
+    Some(format!("Follow it at {}", links.change(&review.namespace, &Handle::of(&admitted.object), &hash)))
 }
 
 async fn judge(webhook: &Webhook, hook: Hook, review: &Review) -> Result<Admitted, Failure> {

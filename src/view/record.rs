@@ -20,7 +20,7 @@ pub(crate) fn of(revision: &Revision, namespace: &str, cluster: Option<&str>) ->
     let hooks = status.hooks.iter().map(|it| {
         json!({"name": it.name, "agreed": it.agreed, "message": it.message, "failures": it.failures, "at": it.answered_at, "url": it.url})
     });
-    // A retry or a bypass that follows the end belongs to no finished attempt yet.
+    // A retry or a bypass that follows the end is in the next attempt's record.
     let decisions = spec.decisions.iter().take(status.decisions_at_end.map_or(usize::MAX, |count| count as usize));
     let outcome = status.outcome.as_ref();
     json!({
@@ -30,7 +30,7 @@ pub(crate) fn of(revision: &Revision, namespace: &str, cluster: Option<&str>) ->
         "change": {"hash": spec.hash, "images": spec.images(), "fields": changes, "fieldsLeftOut": left_out, "fastTrack": spec.fast_track},
         "requestedBy": spec.requested_by, "alsoChangedBy": spec.also_changed_by,
         "requestedAt": revision.applied_at(), "finishedAt": status.clock.updated_at,
-        "decisions": Vec::from_iter(decisions), "bypass": status.bypass,
+        "decisions": Vec::from_iter(decisions), "retry": spec.retry, "bypass": status.bypass,
         "checks": Vec::from_iter(checks), "hooks": Vec::from_iter(hooks), "skipped": status.skipped, "warnings": status.warnings,
         "outcome": {
             "phase": status.phase, "shipped": status.has_shipped(),

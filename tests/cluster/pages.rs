@@ -254,7 +254,7 @@ fn a_daemon_set_is_followed_with_rights_in_one_namespace(scene: Scene<'_>) {
     browser.await_text("Where you may not list daemonsets");
     browser.click(&format!("{}/web.ds-1", scene.namespace));
     browser.await_text("you can only pause and roll back");
-    browser.await_text("Next: rollgate rollback ds/web");
+    browser.await_text("Next: rollgate wait ds/web");
     assert_eq!(browser.evaluate(BUTTONS), "rollback pause");
     browser.open(&at(&link, "/revisions/default/web-1"));
     browser.await_text("does not show namespace default");

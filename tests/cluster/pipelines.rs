@@ -171,7 +171,7 @@ fn a_release_is_never_taken_for_another(scene: Scene<'_>) {
     scene.release("v4");
     post(&scene, "alice", "confirm-rollout", json!({"release": "c"})).is(409, "");
     assert_eq!(gate(&scene, "alice", ""), json!([number + 2, "confirm-rollout"]));
-    post(&scene, "alice", "confirm-rollout", json!({"release": "c"})).is(409, "another template under the same name");
+    post(&scene, "alice", "confirm-rollout", json!({"release": "c"})).is(409, "under the same name");
     ship(&mut scene, "d", "v4");
     get(&scene, "alice", "release=c").is(409, r#""state":"Replaced""#);
     post(&scene, "alice", "rollback", json!({"release": "d"})).is(200, "");
@@ -211,9 +211,11 @@ fn a_daemon_set_waits_for_two_approvers(scene: Scene<'_>) {
 fn an_edit_of_configuration_is_waited_for(scene: Scene<'_>) {
     let mut scene = config::configured(scene.replicas(1));
     for (number, release) in [(2, "one"), (3, "two")] {
+        let early = begin(&scene, curl(&scene, "alice", &format!("?release={release}&until=gate")));
         name(&mut scene, release);
         scene.apply();
         config::edit_config(&scene, release);
+        assert_eq!(finish(early).is(200, "WaitingForApproval").json()["revision"]["spec"]["number"], number);
         assert_eq!(gate(&scene, "alice", &format!("release={release}")), json!([number, "confirm-rollout"]));
     }
     post(&scene, "alice", "confirm-rollout", json!({"release": "one"})).is(409, "not of release one");
@@ -221,6 +223,7 @@ fn an_edit_of_configuration_is_waited_for(scene: Scene<'_>) {
     get(&scene, "alice", "release=two").is(409, "revision 3 failed");
     config::edit_config(&scene, "fixed");
     assert_eq!(gate(&scene, "alice", ""), json!([4, "confirm-rollout"]));
+    post(&scene, "alice", "confirm-rollout", json!({"release": "two"})).is(409, "another template or configuration");
 }
 
 fn an_operator_can_only_stop(scene: Scene<'_>) {
@@ -245,6 +248,9 @@ fn an_operator_can_only_stop(scene: Scene<'_>) {
         let body = json!({"name": "web", "namespace": scene.namespace});
         scene.lab.server.call("nobody", &format!("POST {path}"), &body.to_string())
     };
+    assert!(
+        !scene.rollgate("nobody", "status deploy/web").ok().says("rollgate-approver").text.contains("rollgate approve")
+    );
     scene.rollgate("nobody", "pause deploy/web").ok();
     scene.post("alice", 1, "resume", "").is(200, "");
     post(&scene, "nobody", "pause", json!({})).is(200, "");
@@ -267,6 +273,7 @@ fn an_operator_can_only_stop(scene: Scene<'_>) {
         if number > 1 {
             scene.post("alice", number - 1, "retry", "").is(200, "");
             scene.await_gate(number, "confirm-rollout");
+            assert_eq!(scene.get(&format!("rolloutrevisions/web-{number}"))["spec"]["retry"]["by"], "alice");
         }
         roll_back();
         assert!(text(&scene.await_phase(number, "Failed")["message"]).starts_with("Rolled back by nobody"));

@@ -2393,6 +2393,45 @@ spec:
               requestedBy:
                 description: The user who applied the change.
                 type: string
+              retry:
+                description: The decision on the failed revision before it that asked for this attempt.
+                properties:
+                  action:
+                    description: What was decided.
+                    enum:
+                    - confirm-rollout
+                    - confirm-step
+                    - confirm-promotion
+                    - rollback
+                    - pause
+                    - resume
+                    - retry
+                    - bypass
+                    type: string
+                  at:
+                    description: When. Rollgate sets it, never the caller.
+                    format: date-time
+                    type: string
+                  by:
+                    default: ""
+                    description: Who decided. Rollgate sets it, never the caller.
+                    type: string
+                  groups:
+                    description: Those of the gate's groups that the approver belonged to. Rollgate sets it.
+                    items:
+                      type: string
+                    type: array
+                  reason:
+                    description: Why, in at most 1000 characters.
+                    type: string
+                  step:
+                    description: The step that a confirm-step approves.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - action
+                type: object
               stableTemplate:
                 description: >-
                   The template that was stable when this attempt began. It is left out if the two

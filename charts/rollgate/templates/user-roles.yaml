@@ -6,6 +6,7 @@ kind: ClusterRole
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # It joins `view`, which reads pods' logs. It is no part of the viewer's or the approver's role, which do not.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -22,6 +23,7 @@ kind: ClusterRole
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -30,6 +32,7 @@ kind: ClusterRole
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -43,7 +46,7 @@ rules:
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, update, patch, delete]}
 {{ include "rollgate.routeRules" (list . "get, list, update, patch" "delete") }}
-- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}

@@ -76,6 +76,7 @@ fn spec(pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, failed: Option<&R
         also_changed_by: hold.also_changed_by.clone(),
         release: workload.release.clone(),
         replaced_releases: hold.replaced_releases.clone(),
+        retry: failed.and_then(Revision::revival).filter(|it| it.action == Action::Retry).cloned(),
         fast_track,
         lineage,
         decisions: failed

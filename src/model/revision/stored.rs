@@ -82,6 +82,9 @@ pub struct RevisionSpec {
     /// The hashes of the last releases that a newer template replaced before this attempt began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaced_releases: Vec<String>,
+    /// The decision on the failed revision before it that asked for this attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Decision>,
     /// Why this attempt skips the steps: it is a Restart, or a Return to a recent stable template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fast_track: Option<Shortcut>,

@@ -15,7 +15,7 @@ impl Links {
         format!("{}/workloads/{namespace}/{}/{}", self.0, workload.kind.plural(), workload.name)
     }
 
-    /// Leads to the newest revision of the template with this hash, which need not exist yet.
+    /// Leads to the newest revision of a template, which need not exist yet. The hash leaves out gated configuration.
     pub fn change(&self, namespace: &str, workload: &Handle, hash: &str) -> String {
         format!("{}/changes/{hash}", self.workload(namespace, workload))
     }

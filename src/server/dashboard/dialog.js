@@ -57,7 +57,7 @@ export function review(data) {
   const isSame = (/** @type {Data} */ other) => other.action === offer.action && other.step === offer.step;
   if (data?.revision?.metadata.uid !== then.revision.metadata.uid || !data?.offers.some(isSame)) {
     find("confirm").disabled = true;
-    find("refusal").textContent = "This decision is no longer open. Cancel, and see the page for what has happened.";
+    find("refusal").textContent = `${data ? "This decision is no longer open" : "The revision can no longer be read"}. Cancel, and see the page for what has happened.`;
   }
 }
 

@@ -99,7 +99,7 @@ export function remark(key, tone, ...content) {
 
 /** The server's messages start in lower case, as a command's errors do. @param {string} message */
 export function sentence(message) {
-  return message.replace(/^(there|this|the|open|no|cannot|only|another) /, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
+  return message.replace(/^(there|this|the|open|no|cannot|only|another|you) /, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
 }
 
 /** @param {Data} place */

@@ -79,7 +79,7 @@ export function overview(data) {
     }
     return name === "mine" && !location.search && section(name, title, el("p", { class: "faint" }, "Nothing needs your approval."));
   };
-  const empty = gated ? ["No workload matches. ", el("a", { href: "/" }, "Show all")] : ["No workload is gated here. Gate one with ", el("code", {}, "kubectl label deploy/NAME rollgate.dev/plan=PLAN")];
+  const empty = gated ? ["No workload matches. ", el("a", { href: "/" }, "Show all")] : [notes.length ? "No gated workload is in sight, but see the note below. Gate one with " : "No workload is gated here. Gate one with ", el("code", {}, "kubectl label deploy/NAME rollgate.dev/plan=PLAN")];
   return [
     el("h1", { class: "unseen" }, "Workloads"),
     filters(namespaces, counts),

@@ -1,7 +1,7 @@
 // One revision: what it changes, where it stands, and what the visitor may decide.
 
 import { deed } from "./dialog.js";
-import { badge, el, remark, revisionPath, section, summary, time, trail, workloadPath } from "./elements.js";
+import { badge, el, remark, revisionPath, section, sentence, summary, time, trail, workloadPath } from "./elements.js";
 import { evidence } from "./evidence.js";
 
 /** @typedef {import("./elements.js").Data} Data */
@@ -53,7 +53,7 @@ function heading({ revision: { metadata, spec, status }, workload, offers, barre
     deadline && remark("deadline", "waiting", "It is rolled back unless it is approved by ", time(deadline), "."),
     ...holding.map((/** @type {Data} */ { name, message }) => remark(`hook ${name}`, "waiting", `Hook ${name} must agree before this gate opens${message ? `: ${message}` : "."}`)),
     ...(status?.warnings ?? []).map((/** @type {string} */ warning) => remark(warning, "waiting", `Warning: ${warning}`)),
-    barred && remark("barred", "waiting", `No approval from you: ${barred}`),
+    barred && remark("barred", "waiting", status?.waitingFor ? `No approval from you: ${barred}` : sentence(barred)),
     next && remark("next", "faint", "Next: ", el("code", {}, next)),
   );
 }

@@ -20,7 +20,7 @@ use crate::{
         api::{access::Caller, state::Api, wish},
         base::{decisions, problem::Problem},
     },
-    view::snapshot::{Snapshot, own_part},
+    view::snapshot::Snapshot,
 };
 
 const EXAMPLES: &str = r#"JSON such as {"revision": 7} or {"release": "abc123"}"#;
@@ -114,10 +114,12 @@ impl WorkloadWish {
                 spec.number
             ));
         }
-        let first = snapshot.of_release(release).filter(|it| own_part(&it.spec.template) != own_part(&spec.template));
+        // The hash covers gated configuration, which anyone may have edited since the caller's tests.
+        let first =
+            snapshot.history().find(|it| it.spec.release.as_deref() == Some(release) && it.spec.hash != spec.hash);
         match first.filter(|_| ships(action) && self.revision.is_none()) {
             Some(first) => Err(format!(
-                r#"release {shown} was revision {}, and revision {1} has another template under the same name; to mean that one, send {{"revision": {1}}}"#,
+                r#"release {shown} was revision {}, and revision {1} has another template or configuration under the same name; to mean that one, send {{"revision": {1}}}"#,
                 first.spec.number, spec.number
             )),
             None => Ok(()),

@@ -59,7 +59,12 @@ pub(super) async fn of(
         gate.and_then(|gate| offer(revision, gate, visit.user()).err())
     } else {
         let can = if visit.may_decide(Action::Rollback, place).await? { "pause and roll back" } else { "watch" };
-        Some(format!("you can only {can}; approving needs the ClusterRole rollgate-approver in namespace {namespace}"))
+        let deed = match pause {
+            _ if is_rejected => "retrying",
+            Action::Resume => "resuming",
+            _ => "approving",
+        };
+        Some(format!("you can only {can}; {deed} needs the ClusterRole rollgate-approver in namespace {namespace}"))
     };
     Ok(Offers { open, barred })
 }

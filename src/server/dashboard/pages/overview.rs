@@ -89,6 +89,11 @@ impl Row<'_> {
         of_revision.or(self.hold.map(|it| (it.requested_by.as_str(), it.requested_at)))
     }
 
+    fn waits_since(&self) -> Option<Timestamp> {
+        let gate = self.revision.and_then(|it| it.status.gate.as_ref());
+        gate.map(|gate| gate.since).or(self.request().map(|(_, at)| at))
+    }
+
     fn has(&self, words: &[&str]) -> bool {
         let Record { namespace, workload, images, .. } = self.record;
         let text = || {
@@ -155,7 +160,7 @@ pub(super) async fn show(visit: Visit, filter: Result<Query<Filter>, QueryReject
     rows.iter().for_each(|row| *counts.entry(row.group()).or_default() += 1);
     rows.retain(|row| filter.group.is_none_or(|group| group == row.group()));
     // The longest wait comes first, so a new one moves no row above it. Ties keep the order of their names.
-    rows.sort_by_cached_key(|row| (row.group(), row.request().map(|(_, at)| at)));
+    rows.sort_by_cached_key(|row| (row.group(), row.waits_since()));
     let pages = rows.len().div_ceil(ROWS).max(1);
     let page = filter.page.clamp(1, pages);
     let shown: Vec<Value> = rows.iter().skip((page - 1) * ROWS).take(ROWS).map(Row::shown).collect();

@@ -89,9 +89,11 @@ pub(super) async fn show(
     let next =
         view::next_command_for(&revision, &format!("{} -n {namespace}", handle.spelled()), is_rejected, |needs| {
             match needs {
+                Needs::Editing => may_edit,
+                // Those who have signed in may have no kubeconfig, and have the buttons.
+                _ if visit.is_hosted() => false,
                 Needs::Reading => true,
                 Needs::Deciding(action) => offers.open.iter().any(|offer| offer.action == action),
-                Needs::Editing => may_edit,
             }
         });
     let changes = match known.is_some_and(|uid| uid == revision.meta.uid) {

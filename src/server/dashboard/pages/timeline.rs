@@ -49,6 +49,14 @@ fn retold(revision: &Revision, entry: &Entry, earlier: &[Entry], has_traffic: bo
     })
 }
 
+/// Whether a later entry in the same run of failures counts this one, as in "Check smoke failed, 3 of 5 times".
+fn is_outcounted(entry: &Entry, later: &[Entry]) -> bool {
+    let is_failure = |entry: &Entry| is(entry, Note::CheckHalted) || is(entry, Note::HookRefused);
+    let subject = |entry: &Entry| Some(entry.message.split_once(" failed")?.0.to_owned());
+    is_failure(entry)
+        && later.iter().take_while(|it| is_failure(it)).any(|it| subject(it).is_some() && subject(it) == subject(entry))
+}
+
 fn decided(decision: &Decision) -> String {
     let step = decision.step.map(|step| format!(" at step {step}")).unwrap_or_default();
     let reason = decision.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -58,11 +66,16 @@ fn decided(decision: &Decision) -> String {
 /// Newest first. Without `has_traffic` it leaves out shares of requests, which nobody sends.
 pub(super) fn of(revision: &Revision, has_traffic: bool) -> Vec<Line> {
     let (entries, line) = (&revision.status.timeline, |at, message| Line { at, message, times: 1 });
-    let decisions = revision.spec.decisions.iter().map(|it| line(it.at.unwrap_or(revision.meta.created), decided(it)));
-    let transitions = entries
+    let decisions = revision
+        .spec
+        .retry
         .iter()
-        .enumerate()
-        .filter_map(|(index, entry)| Some(line(entry.at, retold(revision, entry, &entries[..index], has_traffic)?)));
+        .chain(&revision.spec.decisions)
+        .map(|it| line(it.at.unwrap_or(revision.meta.created), decided(it)));
+    let transitions =
+        entries.iter().enumerate().filter(|(index, entry)| !is_outcounted(entry, &entries[index + 1..])).filter_map(
+            |(index, entry)| Some(line(entry.at, retold(revision, entry, &entries[..index], has_traffic)?)),
+        );
     let mut lines: Vec<Line> = decisions.chain(transitions).collect();
     lines.sort_by_key(|line| line.at);
     lines.reverse();
@@ -71,4 +84,22 @@ pub(super) fn of(revision: &Revision, has_traffic: bool) -> Vec<Line> {
         older.message == newer.message
     });
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_run_of_failures_is_one_line_for_each_check() {
+        let mut revision = Revision { meta: Default::default(), spec: Default::default(), status: Default::default() };
+        for (second, name) in (1..).zip(["a", "b", "a", "b", "a"]) {
+            let entry = json!({"at": format!("2026-01-01T00:00:0{second}Z"), "reason": "CheckHalted", "message": format!("Check {name} failed, {second} of 9 times")});
+            revision.status.timeline.push(serde_json::from_value(entry).unwrap());
+        }
+        let told: Vec<String> = of(&revision, true).into_iter().map(|line| line.message).collect();
+        assert_eq!(told, ["Check a failed, 5 of 9 times", "Check b failed, 4 of 9 times"]);
+    }
 }

@@ -14,6 +14,7 @@ use crate::{
     cluster::Place,
     model::{handle::Handle, json::one_line, marks, revision::Revision, status::Phase},
     server::{base::problem::Problem, dashboard::visitor::visit::Visit},
+    view::snapshot::own_part,
     workloads::workload::{Workload, images},
 };
 
@@ -51,7 +52,7 @@ pub(super) async fn attempts(visit: &Visit, namespace: &str, workload: &Handle) 
         images: images(&spec.template),
         requested_by: spec.requested_by,
         created: meta.created,
-        hash: spec.hash,
+        hash: own_part(&spec.template),
     };
     let mut attempts = visit.history(namespace, workload, attempt).await?;
     attempts.sort_by_key(|attempt| Reverse(attempt.number));
@@ -70,7 +71,7 @@ fn handle(plural: &str, name: &str) -> Result<Handle, Problem> {
 
 #[derive(Deserialize)]
 pub(super) struct Wanted {
-    /// The hash of a template, whose revision need not exist yet.
+    /// The [`own_part`] of a template, whose revision need not exist yet.
     change: Option<String>,
 }
 
@@ -78,7 +79,7 @@ pub(super) struct Wanted {
 fn find_change(hash: &str, attempts: &[Attempt], workload: Option<&Workload>) -> Value {
     let is_due = workload.is_some_and(|workload| {
         let hold = workload.hold.as_ref().filter(|hold| hold.rejected.is_none() && !hold.is_handed_over());
-        workload.hash == hash && hold.is_some_and(|hold| hold.stable != hash)
+        own_part(&workload.template) == hash && hold.is_some_and(|hold| hold.stable != workload.hash)
     });
     let found = attempts.iter().find(|it| it.hash == hash).filter(|it| !is_due || !it.phase.is_final());
     json!({"revision": found.map(|it| &it.name), "isDue": is_due})
@@ -158,7 +159,7 @@ mod tests {
                 images,
                 requested_by,
                 created,
-                hash: "new".into(),
+                hash: own_part(&Value::Null),
             }
         };
         let workload = |hold| Workload { hash: "new".into(), hold, ..Workload::read(Handle::KINDS[0], &Value::Null) };
@@ -169,7 +170,7 @@ mod tests {
             (Phase::Failed, Some(rejected), true),
             (Phase::Succeeded, None, true),
         ] {
-            let found = find_change("new", &[attempt(phase)], Some(&workload(hold)));
+            let found = find_change(&own_part(&Value::Null), &[attempt(phase)], Some(&workload(hold)));
             assert_eq!(found["revision"] == "web-1", is_found, "{phase}");
         }
     }
