@@ -349,7 +349,8 @@ fn a_wait_outlasts_its_replica_and_the_api_server(scene: Scene<'_>) {
     let wait = || pipelines::curl(&scene, "alice", "?until=end");
     let [once, retried] = [wait(), wait().arg("--retry").arg("20").arg("--retry-delay").arg("1")]
         .map(|run| pipelines::begin(&scene, run));
-    server.start(3, &[]);
+    // The time that routers get after an outage is kept on the Lease, and would hold up the next test.
+    server.start(3, &["--catch-up=0s"]);
     let leaving = [1, 2].map(|replica| server.remove(replica));
     leaving.iter().for_each(|process| process.signal("TERM"));
     pipelines::finish(once).is(503, "shutting down");

@@ -29,7 +29,7 @@ fn what_a_newer_version_wrote_is_kept(scene: Scene<'_>) {
     };
     let text_field = json!({"type": "string"});
     set_schema(
-        &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"phase": text_field, "waitingFor": text_field}}),
+        &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"phase": text_field, "waitingFor": text_field, "record": text_field}}),
     );
     let add = |path: &str, value: Value| json!({"op": "add", "path": format!("/status/{path}"), "value": value});
     until("the newer schema", || {
