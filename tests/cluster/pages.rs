@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use http::Method;
+use rollgate::model::{hash::template_hash, json::Json};
 use rollgate_lab::{
     api::{path, text},
     browser::Browser,
@@ -12,7 +13,7 @@ use rollgate_lab::{
     scene::Scene,
     until,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     config::{configured, edit_config},
@@ -82,11 +83,13 @@ fn an_approver_sees_what_changes_and_what_holds_it(scene: Scene<'_>) {
         (serve(&scene, "dev"), serve(&scene, "alice"), browse(&scene));
     scene.kubectl("lead", "set env deploy/web COLOUR=blue").ok();
     scene.kubectl("dev", "set image deploy/web app=app:v2").ok();
-    let hold = &scene.get("deployments/web")["metadata"]["annotations"]["rollgate.dev/hold"];
-    let hash = serde_json::from_str::<Value>(text(hold)).unwrap()["pending"].take();
+    // A link names the template as its author applied it, with no snapshots.
+    let mut template = scene.get("deployments/web")["spec"]["template"].take();
+    template.set_annotation("rollgate.dev/config", None);
+    let hash = template_hash(&template);
     let changes = format!("/workloads/{}/deployments/web/changes", scene.namespace);
 
-    browser.open(&at(&editor, &format!("{changes}/{}", text(&hash))));
+    browser.open(&at(&editor, &format!("{changes}/{hash}")));
     browser.await_text("ConfigMap settings, key VERSION\n-v1\n+v1-edited");
     for phrase in [
         "Container app",
