@@ -4071,7 +4071,9 @@ spec:
                       description: What happened, in a sentence.
                       type: string
                     reason:
-                      description: What happened, in one word. It is also the reason of the Kubernetes Event.
+                      description: >-
+                        What happened, in one word. If there is a Kubernetes Event, this is its reason
+                        too.
                       type: string
                     weight:
                       description: The canary's share of the traffic just after it.
@@ -4384,7 +4386,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
-- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}

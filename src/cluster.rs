@@ -1,6 +1,7 @@
 //! The Kubernetes API, on raw JSON. Every call has a deadline.
 
 pub mod access;
+pub(crate) mod changes;
 mod error;
 mod exclusion;
 pub(crate) mod follow;
@@ -180,6 +181,11 @@ impl Cluster {
             Err(error) if error.code() == Some(404) && query.kind.is_route() => Ok(Value::Null),
             other => other.inspect(|_| _ = self.absent.send_if_modified(|absent| absent.remove(&query.kind))),
         }
+    }
+
+    /// Whether a kind of route was not installed when it was last looked for.
+    pub(crate) fn lacks(&self, kind: Kind) -> bool {
+        self.absent.borrow().contains(&kind)
     }
 
     pub async fn create(&self, kind: Kind, namespace: &str, object: &Value) -> Result<Value> {

@@ -2,18 +2,21 @@
 //!
 //! The worker, the command line and the simulator each bring their own [`Api`].
 
+mod sources;
+
 use std::borrow::Borrow;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use self::sources::Sources;
 use crate::{
     effects::{Change, Pace, Query, Task, Write},
     engine::{
-        Event, Next, Observed, Turn, decide,
+        Event, Next, Observed, Premises, Turn, decide,
         diagnosis::{Diagnosis, diagnose},
     },
-    model::reason::Notice,
+    model::{kind::Kind, reason::Notice},
     traffic::route::Route,
 };
 
@@ -39,6 +42,14 @@ pub trait Reader {
         seen: &Observed,
         queries: &[Query],
     ) -> impl Future<Output = Result<Vec<Found<Self::Object>>, Self::Error>>;
+
+    /// An answer that costs no request. It may lag, but not behind an earlier read or write.
+    fn recall(&mut self, _: &Query) -> Option<Vec<Self::Object>> {
+        None
+    }
+
+    /// What it recalls of this kind has turned out to be wrong.
+    fn doubt(&mut self, _: Kind) {}
 }
 
 pub trait Api: Reader {
@@ -76,6 +87,7 @@ pub struct Driver {
     /// What has happened. The caller reports it afterwards, so that no Event stands between a decision and its effect.
     pub events: Vec<Event>,
     writes: usize,
+    sources: Sources,
 }
 
 impl Driver {
@@ -94,7 +106,7 @@ impl Driver {
     /// Decides once, and does what that calls for.
     pub async fn step<A: Api>(&mut self, seen: &mut Observed, api: &mut A) -> Result<Option<Done>, A::Error> {
         match decide(seen, api.now()) {
-            Next::Read(queries) => read(seen, api, queries).await?,
+            Next::Read(queries) => self.sources.read(seen, api, queries).await?,
             Next::Turn => seen.turn = api.turn(),
             Next::Try(write) => {
                 let objection = api
@@ -104,10 +116,17 @@ impl Driver {
                 seen.trials.push((*write, objection));
             }
             Next::Write(..) if self.writes == MOST_WRITES => return Ok(Some(Done::OutOfWrites)),
-            Next::Write(write, events) => match self.write(seen, api, &write).await? {
-                Ok(()) => self.events.extend(events),
-                Err(cause) => self.refuse(seen, api, &write, cause)?,
-            },
+            Next::Write(write, events) => {
+                let doubtful = self.sources.unconfirmed(seen, Premises::of(seen, &write), &write);
+                if !doubtful.is_empty() {
+                    let is_sound = self.sources.confirm(seen, api, doubtful).await?;
+                    return Ok((!is_sound).then_some(Done::OutOfWrites));
+                }
+                match self.write(seen, api, &write).await? {
+                    Ok(()) => self.events.extend(events),
+                    Err(cause) => self.refuse(seen, api, &write, cause)?,
+                }
+            }
             Next::Rest { until, watch, tasks } => {
                 let unfollowable = seen.unfollowable();
                 unfollowable
@@ -132,8 +151,12 @@ impl Driver {
                 self.pace.forget(write);
                 return Ok(Err(cause));
             }
-            Ok(None) => seen.forget(write.kind, &write.target.name),
+            Ok(None) => {
+                self.sources.note_deletion(write);
+                seen.forget(write.kind, &write.target.name);
+            }
             Ok(Some(stored)) => {
+                self.sources.note_live(write.kind, &write.target.name);
                 seen.absorb(write.kind, stored.borrow())?;
                 let is_unchanged = stored.borrow()["metadata"]["resourceVersion"] == write.target.version;
                 if is_unchanged && !matches!(write.change, Change::Status(_)) {
@@ -176,18 +199,7 @@ pub(crate) async fn examine<R: Reader>(mut seen: Observed, reader: &mut R) -> Re
     loop {
         match diagnose(&seen, reader.now()) {
             Ok(diagnosis) => return Ok(diagnosis),
-            Err(queries) => read(&mut seen, reader, queries).await?,
+            Err(queries) => Sources::default().read(&mut seen, reader, queries).await?,
         }
     }
-}
-
-async fn read<R: Reader>(seen: &mut Observed, reader: &mut R, queries: Vec<Query>) -> Result<(), R::Error> {
-    let answers = reader.read(seen, &queries).await?;
-    for (query, answer) in queries.into_iter().zip(answers) {
-        match answer {
-            Ok(objects) => seen.answer(query, objects.iter().map(Borrow::borrow))?,
-            Err(cause) => seen.refuse_read(query, &cause),
-        }
-    }
-    Ok(())
 }

@@ -12,12 +12,14 @@ mod gates;
 mod lifecycle;
 mod pass;
 mod pods;
+mod premises;
 mod record;
 mod steering;
 
 pub(crate) use evidence::urgency::Urgency;
 pub use lifecycle::decide;
 pub use pass::{Event, Next, Observed, Turn};
+pub(crate) use premises::Premises;
 
 pub use crate::effects::{Baseline, Change, JobRun, Measurement, Pace, Probing, Query, Reading, Task, Work, Write};
 pub use crate::model::validate::plan_status;

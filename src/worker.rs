@@ -1,15 +1,18 @@
 //! The leader's work: one task for each workload that has a hold, woken by watches and deadlines.
 
 pub mod drive;
+mod feeds;
 mod halt;
 mod idle;
 mod lanes;
 pub mod offline;
 mod plans;
 mod queue;
+mod recollection;
 mod records;
 mod send;
 mod slots;
+mod vitals;
 mod wakeups;
 mod workload;
 
@@ -19,6 +22,7 @@ use futures::StreamExt;
 use tokio::task::JoinSet;
 
 use self::{
+    feeds::Feeds,
     lanes::Lanes,
     queue::{Inbox, Key, Queue, Wakeup},
     slots::Slots,
@@ -74,6 +78,7 @@ struct Shared {
     cluster: Cluster,
     fence: Fence,
     tasks: Arc<Context>,
+    feeds: Feeds,
     lanes: Lanes,
     queue: Queue,
     slots: Option<Slots>,
@@ -98,12 +103,14 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
         cluster,
         fence,
         tasks: context,
+        feeds: Feeds::default(),
         lanes: Lanes::default(),
         queue: Queue::default(),
         slots,
     });
     let mut tasks = JoinSet::new();
-    let for_records = shared.clone();
+    let (for_feeds, for_records) = (shared.clone(), shared.clone());
+    tasks.spawn(async move { for_feeds.feeds.run(&for_feeds.cluster).await });
     tasks.spawn(async move { records::deliver_all(&for_records).await });
     loop {
         tokio::select! {

@@ -22,7 +22,7 @@ const CRATE: Layers = &[
     &["workloads", "traffic", "files"],
     &["effects"],
     &["engine", "import", "view"],
-    &["driver", "admission"],
+    &["driver", "memory", "admission"],
     &["cluster"],
     &["egress", "certs"],
     &["tasks"],
@@ -55,7 +55,7 @@ const ENGINE: Layers = &[
     &["pods"],
     &["config"],
     &["lifecycle"],
-    &["diagnosis"],
+    &["diagnosis", "premises"],
 ];
 
 /// In lower case, and without underscores.

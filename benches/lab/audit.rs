@@ -13,7 +13,7 @@ pub struct Call {
     pub resource: String,
 }
 
-/// The calls that `work` has caused, without those on the Lease and the watches.
+/// The calls that `work` has caused, without those on the Lease. A watch counts when it starts.
 pub fn during(bench: &Bench, work: impl FnOnce()) -> Vec<Call> {
     let log = bench.lab.sandbox.directory.join("scratch/audit.log");
     let (before, began) = (fs::read(&log).unwrap().len(), Timestamp::now());
@@ -29,5 +29,13 @@ pub fn during(bench: &Bench, work: impl FnOnce()) -> Vec<Call> {
     // A call is logged when it ends, and a new leader's first list can take long.
     let is_new =
         |entry: &Value| text(&entry["requestReceivedTimestamp"]).parse().is_ok_and(|at: Timestamp| at >= began);
-    entries.filter(is_new).map(call).filter(|it| it.verb != "watch" && !it.resource.starts_with("leases")).collect()
+    let is_once = |entry: &Value| (entry["verb"] == "watch") == (entry["stage"] == "ResponseStarted");
+    let is_ours = |entry: &Value| text(&entry["user"]["username"]).ends_with(":rollgate");
+    entries
+        .filter(is_ours)
+        .filter(is_new)
+        .filter(is_once)
+        .map(call)
+        .filter(|it| !it.resource.starts_with("leases"))
+        .collect()
 }

@@ -83,9 +83,9 @@ pub fn run(bench: &Bench) {
         fill(bench, &model, namespaces);
         // A new leader lists once before it watches.
         rollgate_lab::until("the first lists to end", || {
-            audit::during(bench, || std::thread::sleep(Duration::from_secs(1))).is_empty()
+            audit::during(bench, || std::thread::sleep(Duration::from_secs(1))).iter().all(|it| it.verb == "watch")
         });
-        let calls = audit::during(bench, || std::thread::sleep(quiet)).len();
+        let calls = audit::during(bench, || std::thread::sleep(quiet)).iter().filter(|it| it.verb != "watch").count();
         table::plain(
             &format!("Requests in {quiet:?} with {count} idle workloads, but for the Lease and watches"),
             &calls.to_string(),

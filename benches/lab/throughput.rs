@@ -15,27 +15,30 @@ use crate::{
 const IN_A_NAMESPACE: usize = 10;
 
 pub fn writes(bench: &Bench) {
-    let steps = json!([{"weight": 10}, {"weight": 30}, {"weight": 60}]);
-    let plan = json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "2s"}, "steps": steps});
-    for replicas in [10, 100].into_iter().take(bench.size(2, 1)) {
-        let mut scene = Scene::new(&bench.lab, &format!("writes-{replicas}")).replicas(replicas).start(&plan);
-        let (mut counts, mut reads, mut kinds) =
-            (Samples::default(), Samples::default(), BTreeMap::<String, u32>::new());
-        for number in 1..=bench.size(5, 1) as u32 {
-            let mut calls = audit::during(bench, || {
+    let steps = json!([{"weight": 20}, {"weight": 50}, {"weight": 80}]);
+    let routed = json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "2s"}, "steps": steps});
+    let plain = json!({"steps": [{"weight": 50}]});
+    let three = "three steps on an HTTPRoute";
+    let shapes = [("one step with no router", &plain, 2), (three, &routed, 10), (three, &routed, 100)];
+    for (shape, plan, replicas) in shapes.into_iter().take(bench.size(3, 2)) {
+        let mut scene = Scene::new(&bench.lab, &format!("writes-{replicas}")).replicas(replicas).start(plan);
+        let (mut counts, mut kinds) = (Samples::default(), BTreeMap::<String, BTreeMap<String, u32>>::new());
+        for number in 1..=bench.size(5, 2) as u32 {
+            let calls = audit::during(bench, || {
                 scene.release(&format!("v{}", number + 1));
                 scene.await_phase(number, "Succeeded");
             });
-            reads.0.push(calls.extract_if(.., |it| ["get", "list"].contains(&&*it.verb)).count() as f64);
-            calls.retain(|it| it.resource != "events");
             counts.0.push(calls.len() as f64);
             kinds.clear();
-            calls.into_iter().for_each(|call| *kinds.entry(call.resource).or_default() += 1);
+            calls
+                .into_iter()
+                .for_each(|call| *kinds.entry(call.verb).or_default().entry(call.resource).or_default() += 1);
         }
-        let kinds: Vec<String> = kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        let measured =
-            format!("{}; {}. The last: {}", counts.spread("writes"), reads.spread("reads"), kinds.join(", "));
-        table::plain(&format!("One three-step rollout of {replicas} replicas on an HTTPRoute"), &measured);
+        table::plain(&format!("All requests of {shape}, with {replicas} replicas"), &counts.spread("requests"));
+        for (verb, resources) in kinds {
+            let parts: Vec<String> = resources.iter().map(|(resource, count)| format!("{count} {resource}")).collect();
+            table::plain(&format!("The last one's {verb}"), &parts.join(", "));
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
-const WATCH_SECONDS: u32 = 290;
+pub(super) const WATCH_SECONDS: u32 = 290;
 const SMALL_PAGE: u32 = 100;
 
 #[derive(Debug)]

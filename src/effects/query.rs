@@ -1,7 +1,15 @@
 //! A read from the API server.
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::{
-    model::{handle::Handle, kind::Kind, marks, names, selector::Selector},
+    model::{
+        handle::Handle,
+        kind::Kind,
+        marks, names,
+        selector::{Labels, Selector},
+    },
     traffic::endpoints::SERVICE_NAME,
     workloads::{config::Source, pod::Crash},
 };
@@ -76,6 +84,34 @@ impl Query {
             .as_ref()
             .filter(|(path, _)| *path == NAME && self.labels == Selector::default())
             .map(|(_, name)| name.as_str())
+    }
+
+    /// Whether a watch on its kind shows every change of its answer.
+    pub fn is_memorable(&self) -> bool {
+        let is_plain =
+            self.field.as_ref().is_none_or(|(path, _)| *path == NAME) && self.at.is_none() && self.namespace.is_none();
+        is_plain
+            && match self.kind {
+                // Only Rollgate's own copies are watched.
+                Kind::ConfigMap | Kind::Secret => self.labels.match_labels.contains_key(marks::COPY_FOR),
+                Kind::Revision | Kind::Plan | Kind::ClusterPlan | Kind::Namespace | Kind::ReferenceGrant => true,
+                Kind::ControllerRevision | Kind::Pod | Kind::EndpointSlice => true,
+                kind => kind.is_workload() || kind.takes_intents(),
+            }
+    }
+
+    /// Whether it finds only objects that Rollgate has marked, so that only Rollgate's own writes add to its answer.
+    pub fn is_by_mark(&self) -> bool {
+        self.kind.takes_intents()
+            && self.namespace.is_none()
+            && self.labels.match_labels.keys().any(|key| marks::is_mark(key))
+    }
+
+    /// For a query that [`Self::is_memorable`].
+    pub(crate) fn matches(&self, object: &Value) -> bool {
+        let metadata = &object["metadata"];
+        self.field.as_ref().is_none_or(|(_, name)| metadata["name"] == **name)
+            && self.labels.matches(&Labels::deserialize(&metadata["labels"]).unwrap_or_default())
     }
 
     pub fn with_field(kind: Kind, path: &'static str, value: &str) -> Self {

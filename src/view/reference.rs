@@ -29,7 +29,12 @@ pub(crate) fn status_markdown() -> String {
 
 fn reasons<R: Reason>() -> String {
     let row = |it: &R| {
-        format!("\n| `{}` | {} | {} |", it.name(), if it.is_warning() { "Warning" } else { "Normal" }, it.meaning())
+        let event = match it.is_warning() {
+            true => "Warning",
+            false if Note::is_detail(it.name()) => "No Event",
+            false => "Normal",
+        };
+        format!("\n| `{}` | {event} | {} |", it.name(), it.meaning())
     };
     "| Reason | Event type | Meaning |\n|---|---|---|".to_owned() + &R::ALL.iter().map(row).collect::<String>()
 }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 pub use super::{halt::Halt, send::Writer};
-use super::{records, send::Sender};
+use super::{recollection::Recollection, records, send::Sender};
 use crate::{
     cluster::{self, Cluster, Place, version_of},
     driver::{self, Answer, Api, Done, Reader},
     effects::{Change, Pace, Query, Task, Write},
     engine::{Event, Observed, Turn},
-    model::{handle::Handle, json::Json, revision::Revision},
+    model::{handle::Handle, json::Json, kind::Kind, reason::Note, revision::Revision},
 };
 
 /// A kind of route whose conversion webhook hangs must not hold up workloads that do not use it.
@@ -46,10 +46,14 @@ pub struct Driver<'a> {
     /// Asks for a place among the running rollouts. With none, there is no limit.
     pub ask_turn: Option<&'a (dyn Fn() -> Turn + Sync)>,
     pub(super) pace: Pace,
+    /// With none, every read is live.
+    pub(super) recollection: Option<&'a Recollection<'a>>,
     /// It changes when requests may have to leave the canary at once.
     pub(super) alarms: Option<watch::Receiver<()>>,
     /// Whether the pass was cut short after as many writes as one may make, and not by a conflict.
     pub(super) has_more_to_do: bool,
+    /// Whether the pass wants to be woken by unmarked objects, through a feed or a watch of its own.
+    pub(super) follows_any: bool,
 }
 
 /// The cluster, for the length of one pass.
@@ -60,6 +64,7 @@ struct Live<'a> {
     workload: String,
     ask_turn: Option<&'a (dyn Fn() -> Turn + Sync)>,
     alarms: Option<watch::Receiver<()>>,
+    recollection: Option<&'a Recollection<'a>>,
     versions: &'a mut BTreeSet<String>,
     list_versions: BTreeMap<Query, String>,
 }
@@ -82,8 +87,10 @@ impl<'a> Driver<'a> {
             ask_turn: None,
             versions: BTreeSet::new(),
             pace: Pace::default(),
+            recollection: None,
             alarms: None,
             has_more_to_do: false,
+            follows_any: false,
         }
     }
 
@@ -96,6 +103,7 @@ impl<'a> Driver<'a> {
             workload: self.seen.handle.name.clone(),
             ask_turn: self.ask_turn,
             alarms: self.alarms.clone(),
+            recollection: self.recollection,
             versions: &mut self.versions,
             list_versions: BTreeMap::new(),
         };
@@ -106,13 +114,17 @@ impl<'a> Driver<'a> {
         self.announcements.extend(driver.events.iter_mut().flat_map(|event| std::mem::take(&mut event.calls)));
         self.report(driver.events).await;
         let Done::Rest { until, watch, tasks, refusal } = done? else { return Err(Halt::Stale) };
-        let watch = watch.into_iter().filter_map(|query| list_versions.remove_entry(&query)).collect();
+        // One that was recalled has no version. If it is forgotten since, a wake-up is on its way.
+        self.follows_any = !watch.is_empty();
+        let unfed = watch.into_iter().filter(|query| self.recollection.is_none_or(|it| !it.memory().has(query)));
+        let watch = unfed.filter_map(|query| list_versions.remove_entry(&query)).collect();
         Ok(Rest { until, watch, tasks, refusal })
     }
 
-    async fn report(&self, events: Vec<Event>) {
+    async fn report(&self, mut events: Vec<Event>) {
         let (namespace, workload) = (&self.seen.namespace, &self.seen.handle.name);
         events.iter().for_each(|event| tracing::info!(namespace, workload, reason = event.reason, "{}", event.message));
+        events.retain(|event| !Note::is_detail(&event.reason));
         let Some(meta) = self.seen.workload().filter(|_| !events.is_empty()) else { return };
         let subject = json!({"apiVersion": "apps/v1", "kind": self.seen.handle.kind.name(), "namespace": namespace, "name": workload, "uid": meta.uid});
         let cluster = self.cluster.clone();
@@ -127,7 +139,12 @@ impl<'a> Driver<'a> {
 
 impl Live<'_> {
     async fn list(&self, seen: &Observed, query: &Query) -> cluster::Result<Value> {
-        let list = self.cluster.query(&self.namespace, query);
+        let list = async {
+            match self.recollection {
+                Some(recollection) => recollection.read(query).await,
+                None => self.cluster.query(&self.namespace, query).await,
+            }
+        };
         if !query.kind.is_route() || seen.active_revision().is_some() {
             return list.await;
         }
@@ -163,6 +180,14 @@ impl Reader for Live<'_> {
         };
         queries.iter().zip(lists).map(answer).collect()
     }
+
+    fn recall(&mut self, query: &Query) -> Option<Vec<Value>> {
+        self.recollection?.recall(query).inspect(|objects| self.versions.extend(objects.iter().map(identity)))
+    }
+
+    fn doubt(&mut self, kind: Kind) {
+        self.recollection.into_iter().for_each(|it| _ = it.memory().forget(kind));
+    }
 }
 
 impl Api for Live<'_> {
@@ -188,7 +213,18 @@ impl Api for Live<'_> {
         let sending = Sender::new(self.cluster, self.writer, &self.namespace).send(write.clone());
         // The Events of a status would be lost with it.
         let alarms = self.alarms.clone().filter(|_| !is_status);
-        let stored = match unless_alarmed(alarms, sending).await.ok_or(Halt::Stale)? {
+        self.recollection.into_iter().for_each(|it| it.memory().note_marks(write.kind, 0));
+        let sent = unless_alarmed(alarms, sending).await.unwrap_or(Err(Halt::Stale));
+        match (&sent, self.recollection) {
+            (Ok(Some(stored)), Some(recollection)) => {
+                let is_at_home = stored["metadata"]["namespace"] == *self.namespace;
+                is_at_home.then(|| recollection.memory().learn(write.kind, stored));
+            }
+            (Ok(None), Some(recollection)) => recollection.note_deletion(write.kind),
+            // After a conflict or a lost reply, only the API server knows what is there. The pass is repeated anyway.
+            _ => self.doubt(write.kind),
+        }
+        let stored = match sent {
             Err(Halt::Cluster(error)) => return refusal(error, write.is_optional),
             result => result?,
         };

@@ -8,12 +8,12 @@ use std::{
 
 use tokio::sync::{Notify, watch};
 
-use crate::model::kind::Kind;
+use crate::{memory::Memory, model::kind::Kind};
 
 /// Beyond this many waiting versions, the task simply runs again.
 const MOST_VERSIONS: usize = 64;
 /// Matches no version that was read.
-const UNKNOWN: &str = "";
+pub const UNKNOWN: &str = "";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -29,6 +29,10 @@ pub enum Wakeup {
     Alarm { key: Key, version: String },
     /// The same for a route in another `namespace` than the workload's.
     ForeignRoute { key: Key, version: String, namespace: String },
+    /// An object of this kind carries a mark of `key`, or has done until the resourceVersion `at`.
+    Marked { key: Key, kind: Kind, version: String, at: u64 },
+    /// The standing watch has shown every marked object of a kind, in one namespace or, if it is empty, in all.
+    Listed { kind: Kind, namespace: String },
     /// Every workload that has a task, in one namespace or, if it is empty, in all.
     Workloads { namespace: String },
 }
@@ -38,6 +42,9 @@ pub struct Inbox {
     versions: Mutex<BTreeSet<String>>,
     /// The other namespaces whose routes were seen with a split of the workload.
     pub route_namespaces: Mutex<BTreeSet<String>>,
+    pub memory: Mutex<Memory>,
+    /// A remembered pod has changed.
+    pub pod_news: Notify,
     bell: Notify,
     alarms: watch::Sender<()>,
 }
@@ -47,11 +54,19 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Inbox {
-    fn push(&self, version: &str) {
+    pub fn push(&self, version: &str) {
         let mut versions = lock(&self.versions);
         let version = if versions.len() < MOST_VERSIONS { version } else { UNKNOWN };
         versions.insert(version.to_owned());
         self.bell.notify_one();
+    }
+
+    /// For a wake-up that may have come before the feed's event.
+    fn doubt_rules(&self) -> &Self {
+        [Kind::Plan, Kind::ClusterPlan, Kind::Namespace]
+            .into_iter()
+            .for_each(|kind| _ = lock(&self.memory).forget(kind));
+        self
     }
 
     pub fn alarms(&self) -> watch::Receiver<()> {
@@ -80,7 +95,10 @@ impl Inbox {
 }
 
 #[derive(Default)]
-pub struct Queue(Mutex<HashMap<Key, Arc<Inbox>>>);
+pub struct Queue {
+    inboxes: Mutex<HashMap<Key, Arc<Inbox>>>,
+    listed: Mutex<BTreeSet<(Kind, String)>>,
+}
 
 fn push(inboxes: &mut HashMap<Key, Arc<Inbox>>, key: Key, version: &str) -> Option<(Key, Arc<Inbox>)> {
     let is_new = !inboxes.contains_key(&key);
@@ -92,15 +110,33 @@ fn push(inboxes: &mut HashMap<Key, Arc<Inbox>>, key: Key, version: &str) -> Opti
 impl Queue {
     /// Returns the object that needs a new task, if any does.
     pub fn deliver(&self, wakeup: Wakeup) -> Option<(Key, Arc<Inbox>)> {
-        let mut inboxes = lock(&self.0);
+        let mut inboxes = lock(&self.inboxes);
         match wakeup {
             Wakeup::Workloads { namespace } => {
                 let concerns =
                     |key: &Key| key.kind.is_workload() && (namespace.is_empty() || key.namespace == namespace);
-                inboxes.iter().filter(|(key, _)| concerns(key)).for_each(|(_, inbox)| inbox.push(UNKNOWN));
+                inboxes
+                    .iter()
+                    .filter(|(key, _)| concerns(key))
+                    .for_each(|(_, inbox)| inbox.doubt_rules().push(UNKNOWN));
                 None
             }
-            Wakeup::Object { key, version } => push(&mut inboxes, key, &version),
+            Wakeup::Object { key, version } => {
+                inboxes.get(&key).into_iter().for_each(|inbox| _ = lock(&inbox.doubt_rules().memory).forget(key.kind));
+                push(&mut inboxes, key, &version)
+            }
+            Wakeup::Marked { key, kind, version, at } => {
+                let is_new = !inboxes.contains_key(&key);
+                let inbox = inboxes.entry(key.clone()).or_default();
+                // First, so that the pass which this starts looks there.
+                lock(&inbox.memory).note_marks(kind, at);
+                inbox.push(&version);
+                is_new.then(|| (key, inbox.clone()))
+            }
+            Wakeup::Listed { kind, namespace } => {
+                lock(&self.listed).insert((kind, namespace));
+                None
+            }
             Wakeup::ForeignRoute { key, version, namespace } => {
                 let new = push(&mut inboxes, key.clone(), &version);
                 // A pass that began just now may not have looked there.
@@ -119,14 +155,19 @@ impl Queue {
         }
     }
 
+    pub fn has_listed(&self, kind: Kind, namespace: &str) -> bool {
+        let listed = lock(&self.listed);
+        ["", namespace].iter().any(|it| listed.contains(&(kind, (*it).to_owned())))
+    }
+
     /// Makes an object's task run again, if it has one.
     pub fn nudge(&self, key: &Key) {
-        lock(&self.0).get(key).into_iter().for_each(|inbox| inbox.push(UNKNOWN));
+        lock(&self.inboxes).get(key).into_iter().for_each(|inbox| inbox.push(UNKNOWN));
     }
 
     /// Lets a task end, unless a wake-up has just arrived for it.
     pub fn retire(&self, key: &Key, known: &BTreeSet<String>) -> bool {
-        let mut inboxes = lock(&self.0);
+        let mut inboxes = lock(&self.inboxes);
         let is_idle = inboxes.get(key).is_none_or(|inbox| !inbox.has_news(known));
         if is_idle {
             inboxes.remove(key);

@@ -12,12 +12,11 @@ use super::{
     Scope,
     drive::identity,
     queue::{Key, Wakeup},
+    vitals,
 };
 use crate::{
-    cluster::{Cluster, watch::Seen},
-    model::{
-        custom_router::CustomRouter, handle::Handle, hold::Hold, json::Json, kind::Kind, marks, revision::UNFINISHED,
-    },
+    cluster::{Cluster, version_of, watch::Seen},
+    model::{custom_router::CustomRouter, handle::Handle, json::Json, kind::Kind, marks, revision::UNFINISHED},
 };
 
 pub fn all(cluster: &Cluster, scope: &Scope) -> impl Stream<Item = Wakeup> + use<> {
@@ -50,7 +49,9 @@ fn watch(cluster: &Cluster, kind: Kind, namespace: &str) -> BoxStream<'static, W
         Seen::Changed(object) => concerned(kind, &object, identity(&object), vitals.is_alarming(kind, &object)),
         // A deletion can carry the version that was last read.
         Seen::Deleted(object) => concerned(kind, &object, String::new(), vitals.forget(&object)),
-        Seen::Listed => vec![Wakeup::Workloads { namespace: scope.clone() }],
+        Seen::Listed => {
+            vec![Wakeup::Listed { kind, namespace: scope.clone() }, Wakeup::Workloads { namespace: scope.clone() }]
+        }
     };
     let changes = match kind {
         // Only its status shows a loss of pods.
@@ -60,44 +61,40 @@ fn watch(cluster: &Cluster, kind: Kind, namespace: &str) -> BoxStream<'static, W
     changes.map(wakeups).flat_map(stream::iter).boxed()
 }
 
-/// For each watched object, by its uid, the one fact whose change can mean a rollback.
+/// The vital fact of each watched object, by its uid.
 #[derive(Default)]
 struct Vitals(HashMap<String, Value>);
 
 impl Vitals {
     fn is_alarming(&mut self, kind: Kind, object: &Value) -> bool {
-        let now: Value = match kind {
-            Kind::Revision => object["metadata"]["generation"].clone(),
-            Kind::ReplicaSet => object["status"]["availableReplicas"].count().into(),
-            kind if kind.is_workload() => Hold::read(object).map(|hold| hold.pending).into(),
-            _ => return false,
-        };
-        let before = self.0.insert(object["metadata"]["uid"].text().to_owned(), now.clone());
-        match kind {
-            Kind::Revision => now.count() > before.map_or(1, |it| it.count()),
-            Kind::ReplicaSet => now.count() < before.map_or(0, |it| it.count()).min(object["spec"]["replicas"].count()),
-            _ => before.is_some_and(|before| before != now),
-        }
+        let now = vitals::of(kind, object);
+        !now.is_null()
+            && vitals::is_alarming(kind, self.0.insert(object["metadata"]["uid"].text().to_owned(), now), object)
     }
 
     /// Returns whether pods went with it.
     fn forget(&mut self, object: &Value) -> bool {
         self.0.remove(object["metadata"]["uid"].text());
-        object["status"]["availableReplicas"].count() > 0
+        vitals::had_pods(object)
     }
 }
 
 fn concerned(kind: Kind, object: &Value, version: String, is_alarming: bool) -> Vec<Wakeup> {
     let (namespace, name) =
         (object["metadata"]["namespace"].text().to_owned(), object["metadata"]["name"].text().to_owned());
-    let wake = |kind, name| {
-        let (key, version) = (Key { kind, namespace: namespace.clone(), name }, version.clone());
-        if is_alarming { Wakeup::Alarm { key, version } } else { Wakeup::Object { key, version } }
+    let key = |kind, name| Key { kind, namespace: namespace.clone(), name };
+    let at = version_of(object).parse().unwrap_or(0);
+    let wake = |key: Key| {
+        let alarm = is_alarming.then(|| Wakeup::Alarm { key: key.clone(), version: version.clone() });
+        std::iter::once(Wakeup::Marked { key, kind, version: version.clone(), at }).chain(alarm)
     };
     match kind {
-        kind if kind.is_workload() => vec![wake(kind, name)],
+        kind if kind.is_workload() => wake(key(kind, name)).collect(),
         Kind::Namespace => vec![Wakeup::Workloads { namespace: name }],
-        Kind::Plan | Kind::ClusterPlan => vec![wake(kind, name), Wakeup::Workloads { namespace: namespace.clone() }],
+        Kind::Plan | Kind::ClusterPlan => vec![
+            Wakeup::Object { key: key(kind, name), version: version.clone() },
+            Wakeup::Workloads { namespace: namespace.clone() },
+        ],
         _ => {
             let guests = marks::guests(object).into_iter().map(|(home, Handle { kind, name })| Wakeup::ForeignRoute {
                 key: Key { kind, namespace: home, name },
@@ -106,7 +103,7 @@ fn concerned(kind: Kind, object: &Value, version: String, is_alarming: bool) -> 
             });
             marks::workloads(object)
                 .into_iter()
-                .map(|workload| wake(workload.kind, workload.name))
+                .flat_map(|workload| wake(key(workload.kind, workload.name)))
                 .chain(guests)
                 .collect()
         }

@@ -1,6 +1,6 @@
 //! The task of one workload: drive it as far as it goes, then sleep until something changes.
 
-use std::{collections::BTreeSet, pin::pin, time::Duration};
+use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use super::{
     drive::{Driver, Halt, Rest, Writer},
     lanes::LONGEST_TURN,
     queue::{Inbox, Key, backoff, lock},
+    recollection::Recollection,
 };
 use crate::{
     cluster::metrics::Metrics,
@@ -46,6 +47,7 @@ struct Attendant<'a> {
     shared: &'a Shared,
     key: &'a Key,
     inbox: &'a Inbox,
+    recollection: &'a Recollection<'a>,
     alarms: watch::Receiver<()>,
     runner: Runner,
     pace: Pace,
@@ -57,14 +59,16 @@ struct Attendant<'a> {
     was_refused: bool,
 }
 
-pub async fn attend(shared: &Shared, key: &Key, inbox: &Inbox) {
+pub async fn attend(shared: &Shared, key: &Key, inbox: &Arc<Inbox>) {
     let handle = Handle::new(key.kind, &key.name);
     let _tracked = Tracked(&shared.cluster.metrics, &key.namespace, handle.to_string());
     let ask_turn = shared.slots.as_ref().map(|slots| || slots.ask(key));
+    let recollection = &Recollection::new(shared, key, inbox);
     let mut attendant = Attendant {
         shared,
         key,
         inbox,
+        recollection,
         alarms: inbox.alarms(),
         runner: Runner::default(),
         pace: Pace::default(),
@@ -120,6 +124,7 @@ impl<'a> Attendant<'a> {
         driver.seen.last_running = self.last_running.take();
         driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));
+        driver.recollection = self.recollection.begin_pass().then_some(self.recollection);
         driver.is_retry = self.was_refused;
         driver.ask_turn = ask_turn;
         driver.pace = std::mem::take(&mut self.pace);
@@ -176,8 +181,13 @@ impl<'a> Attendant<'a> {
         self.failures = if must_retry { self.failures.saturating_add(1) } else { 0 };
         self.runner.want(&shared.tasks, &key.namespace, std::mem::take(&mut rest.tasks));
         let versions: BTreeSet<String> = std::mem::take(&mut driver.versions);
-        if !must_retry && !driver.seen.is_engaged() && rest.watch.is_empty() {
+        if !must_retry && !driver.seen.is_engaged() && !driver.follows_any {
             return (!shared.queue.retire(key, &versions)).then_some(Duration::ZERO);
+        }
+        // A task that stays for the sake of configuration needs one live pass, to watch that by itself.
+        if driver.recollection.is_some() && !driver.seen.is_engaged() && !must_retry {
+            self.recollection.note_idle();
+            return Some(Duration::ZERO);
         }
         let status = driver.seen.active_revision().map(|revision| &revision.status);
         shared.cluster.metrics.track(&key.namespace, &driver.seen.handle.to_string(), status);
@@ -186,6 +196,7 @@ impl<'a> Attendant<'a> {
         let (pause, is_alarming) = tokio::select! {
             is_alarming = self.runner.next_is_alarming() => (BURST, is_alarming),
             () = self.inbox.news(&versions) => (BURST, false),
+            () = async { tokio::time::sleep(POD_PAUSE).await; self.inbox.pod_news.notified().await } => (Duration::ZERO, false),
             () = tokio::time::sleep(time_until(rest.until).min(retry)) => (Duration::ZERO, false),
             // Another member of its release may have failed.
             kind = first_change(shared, key, rest.watch) => (Duration::ZERO, kind == Kind::Revision),

@@ -4039,7 +4039,9 @@ spec:
                       description: What happened, in a sentence.
                       type: string
                     reason:
-                      description: What happened, in one word. It is also the reason of the Kubernetes Event.
+                      description: >-
+                        What happened, in one word. If there is a Kubernetes Event, this is its reason
+                        too.
                       type: string
                     weight:
                       description: The canary's share of the traffic just after it.

@@ -9,7 +9,7 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-workloads") }}
 rules:
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
-- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}

@@ -81,6 +81,8 @@ pub struct Observed {
     pub(super) routes: BTreeMap<(Kind, String), Route>,
     pub(super) classes: Classes,
     pub(super) pods: BTreeMap<String, Pod>,
+    /// Kept, since a pod can be read again later in the pass.
+    pod_events: Vec<Value>,
     /// By the name of the pod.
     pub(super) logs: BTreeMap<String, String>,
     pub(super) kept_logs: BTreeSet<String>,
@@ -159,7 +161,11 @@ impl Observed {
                 self.routes.insert((kind, route.meta.name.clone()), route);
             }
             _ if Classes::takes(kind) => self.classes.absorb(kind, object),
-            Kind::Pod => drop(self.pods.insert(name, Pod::read(object))),
+            Kind::Pod => {
+                let mut pod = Pod::read(object);
+                self.pod_events.iter().for_each(|event| pod.note_mount_failure(event));
+                self.pods.insert(name, pod);
+            }
             Kind::EndpointSlice => drop(self.slices.insert(name, EndpointSlice::read(object))),
             Kind::Plan | Kind::ClusterPlan => {
                 self.plans.insert(kind, (object["spec"].clone(), unknown_fields::beside_spec(object)));
@@ -171,7 +177,10 @@ impl Observed {
             }
             Kind::PodLog => drop(self.logs.insert(name, object["text"].text().to_owned())),
             Kind::KeptLog => drop(self.kept_logs.insert(name)),
-            Kind::Event => self.pods.values_mut().for_each(|pod| pod.note_mount_failure(object)),
+            Kind::Event => {
+                self.pods.values_mut().for_each(|pod| pod.note_mount_failure(object));
+                self.pod_events.push(object.clone());
+            }
             _ => {}
         }
         Ok(())
@@ -219,6 +228,16 @@ impl Observed {
     /// Whether Rollgate still has anything to do with this workload.
     pub fn is_engaged(&self) -> bool {
         self.workload.as_ref().is_some_and(|workload| workload.hold.is_some()) || self.active_revision().is_some()
+    }
+
+    /// Whether a patch of a route only removes the workload's split, or gives the canary less of what it has.
+    pub(crate) fn adds_no_requests(&self, write: &Write, patch: &Value) -> bool {
+        let Some(route) = self.routes.get(&(write.kind, write.target.name.clone())) else { return false };
+        let (key, present) = (route.split_key(&self.handle), route.split(&self.handle));
+        match patch.mark::<Split>(&key) {
+            Some(wanted) => wanted == wanted.within(present),
+            None => patch["metadata"]["annotations"].get(&key) == Some(&Value::Null),
+        }
     }
 
     /// Finds the routes with a split of this workload. With no running revision, any kind can have been left with one.

@@ -341,7 +341,7 @@ pub struct Outcome {
 pub struct Entry {
     /// When it happened.
     pub at: Timestamp,
-    /// What happened, in one word. It is also the reason of the Kubernetes Event.
+    /// What happened, in one word. If there is a Kubernetes Event, this is its reason too.
     pub reason: String,
     /// What happened, in a sentence.
     pub message: String,

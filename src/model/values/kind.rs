@@ -91,6 +91,11 @@ impl Kind {
         matches!(self, Self::Custom(_)) || Self::splittable().any(|kind| kind == self)
     }
 
+    /// Whether Rollgate puts intents on objects of this kind, with the label by which a standing watch finds them.
+    pub(crate) fn takes_intents(self) -> bool {
+        self.is_route() || matches!(self, Self::ReplicaSet | Self::Service | Self::PodDisruptionBudget)
+    }
+
     /// Whether this route can tell the canary from stable within one Service.
     pub(crate) fn has_subsets(self) -> bool {
         self == Self::VirtualService

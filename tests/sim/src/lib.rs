@@ -9,6 +9,7 @@ mod daemon_set_controller;
 mod deployment_controller;
 mod drain;
 mod excuses;
+mod feeds;
 mod ledger;
 mod link;
 mod network;
@@ -19,6 +20,7 @@ mod pods;
 mod promises;
 #[cfg(test)]
 mod released;
+mod staleness;
 mod store;
 pub mod story;
 mod worker;
@@ -131,6 +133,7 @@ mod tests {
         for (seed, fault) in [
             (1196, "a write that was refused often was blamed on another program"),
             (2256, "a paused Recreate did not follow a scale from zero"),
+            (3556, "a revision took its first copy of the plan from memory"),
             (6273, "under Replace, stable stayed at zero beside a broken canary"),
             (22103, "a paused DaemonSet's Service stayed pinned to a pruned hash"),
             (25449, "a pause kept two versions of a Recreate Deployment running"),
@@ -142,6 +145,23 @@ mod tests {
             (96010, "Recreate was released just as stable started again"),
         ] {
             super::play(&super::Story::generate(seed), false).unwrap_or_else(|breach| panic!("{fault}: {breach}"));
+        }
+    }
+
+    #[test]
+    fn the_promises_need_the_live_reads() {
+        use rollgate::model::kind::Kind;
+        for (kind, first_seed) in [(Kind::Pod, 0), (Kind::Deployment, 0), (Kind::ReplicaSet, 170)] {
+            let breach = (first_seed..first_seed + 1000).find_map(|seed| {
+                let story = super::Story::generate(seed);
+                let mut world = super::world::World::new(&story);
+                world.worker.trusted_kind = Some(kind);
+                world.play(false).err()
+            });
+            assert!(
+                breach.as_ref().is_some_and(|it| it.contains(&format!("old view of {}", kind.name()))),
+                "{breach:?}"
+            );
         }
     }
 

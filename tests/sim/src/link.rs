@@ -10,9 +10,11 @@ use rollgate::{
 };
 
 use crate::{
+    feeds::Feeds,
     outside::Outside,
     pods,
     promises::Promises,
+    staleness::Staleness,
     store::{Object, ROLLGATE, Refused, Store, Verb},
 };
 
@@ -48,6 +50,7 @@ impl From<Refused> for Halt {
 #[derive(Default)]
 pub struct Seen {
     pub versions: BTreeSet<String>,
+    pub staleness: Staleness,
     /// Each with the store's version at the time.
     pub answers: Vec<(Query, Vec<Object>, u64)>,
 }
@@ -57,7 +60,10 @@ pub struct Link<'a> {
     pub promises: &'a mut Promises,
     pub outside: &'a mut Outside,
     pub seen: &'a mut Seen,
+    pub feeds: &'a mut Feeds,
     pub broken_kind: Option<Kind>,
+    /// A kind that is never really read again, to show that the promises need those reads.
+    pub trusted_kind: Option<Kind>,
     pub requests: u32,
     pub has_written: bool,
 }
@@ -84,14 +90,32 @@ impl Reader for Link<'_> {
         let answer = |query: &Query| {
             self.requests += 1;
             if self.store.denied() == Some((Verb::Read, query.kind)) || self.broken_kind == Some(query.kind) {
+                self.feeds.memory.forget(query.kind);
                 return Err("it is forbidden".to_owned());
             }
+            if let Some(stale) = (self.trusted_kind == Some(query.kind)).then(|| self.feeds.recall(query)).flatten() {
+                self.seen.staleness.told(self.store, query, &stale);
+                return Ok(stale);
+            }
             let objects = self.store.query(query);
+            self.seen.staleness.told(self.store, query, &objects);
+            self.feeds.remember(query, &objects, self.store.version);
             self.seen.versions.extend(objects.iter().map(version));
             self.seen.answers.push((query.clone(), objects.clone(), self.store.version));
             Ok(objects)
         };
         Ok(queries.iter().map(answer).collect())
+    }
+
+    fn recall(&mut self, query: &Query) -> Option<Vec<Object>> {
+        let objects = (self.broken_kind != Some(query.kind)).then(|| self.feeds.recall(query))??;
+        self.seen.versions.extend(objects.iter().map(version));
+        self.seen.staleness.told(self.store, query, &objects);
+        Some(objects)
+    }
+
+    fn doubt(&mut self, kind: Kind) {
+        self.feeds.memory.forget(kind);
     }
 }
 
@@ -112,7 +136,15 @@ impl Api for Link<'_> {
             return Ok(Err(POLICY.into()));
         }
         let before = self.store.get(write.kind, &write.target.name).unwrap_or_default();
-        let stored = apply(self.store, write)?;
+        let stored = apply(self.store, write);
+        self.feeds.memory.note_marks(write.kind, 0);
+        match &stored {
+            Ok(Some(stored)) => self.feeds.memory.learn(write.kind, stored),
+            _ => self.doubt(write.kind),
+        }
+        let stored = stored?;
+        let after = stored.clone().unwrap_or_default();
+        self.seen.staleness.check(write.kind, &before, &after)?;
         self.has_written = true;
         match &stored {
             Some(stored) if *stored == before => return Err(format!("a write had no effect: {write:?}").into()),

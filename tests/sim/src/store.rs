@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rollgate::{
     admission::{self, Answers, Halt, Hook, Question, Request},
     engine::Query,
-    model::{decision::User, json::Json, kind::Kind, marks},
+    model::{decision::User, json::Json, kind::Kind, marks, meta::Meta},
 };
 use serde_json::Value;
 
@@ -41,6 +41,8 @@ pub struct Store {
     pub denial: Option<(Verb, Kind, u32)>,
     /// Versions that the worker's standing watches have delivered.
     pub wakeups: Vec<String>,
+    /// Each change that the feeds have yet to take, with whether the object still exists.
+    pub changes: Vec<(Kind, Object, bool)>,
     pub trace: bool,
 }
 
@@ -53,7 +55,7 @@ pub fn owner(object: &Value) -> &Value {
 }
 
 /// Whether the chart's selectors send this object to the webhook, and to the worker's watches.
-fn is_marked(kind: Kind, object: &Value) -> bool {
+pub fn is_marked(kind: Kind, object: &Value) -> bool {
     match kind {
         Kind::Deployment | Kind::DaemonSet => object.label(marks::HELD).is_some(),
         Kind::Revision => !object.is_null() && object["status"]["decisionsAtEnd"].is_null(),
@@ -110,6 +112,7 @@ impl Store {
         let matches = |object: &&Object| {
             query.field.as_ref().is_none_or(|field| has_field(object, field))
                 && query.labels.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
+                && (query.labels.match_expressions.is_empty() || query.labels.matches(&Meta::read(object).labels))
         };
         self.all(query.kind).filter(matches).cloned().collect()
     }
@@ -185,6 +188,9 @@ impl Store {
         self.version += 1;
         self.changed_at.insert(kind, self.version);
         self.wakeups.extend(is_marked(kind, &old).then(String::new));
+        let mut last = Value::clone(&old);
+        last.put(&["metadata", "resourceVersion"], self.version.to_string());
+        self.changes.push((kind, Rc::new(last), false));
         self.say(|| format!("deleted {} {name}", kind.name()));
     }
 
@@ -229,6 +235,7 @@ impl Store {
         let object = Rc::new(object);
         self.objects.entry(kind).or_default().insert(name(&object).to_owned(), object.clone());
         self.changed_at.insert(kind, self.version);
+        self.changes.push((kind, object.clone(), true));
         object
     }
 

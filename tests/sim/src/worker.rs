@@ -11,9 +11,11 @@ use rollgate::{
 
 use crate::{
     Verdict,
+    feeds::Feeds,
     link::{Halt, Link, Seen},
     outside::Outside,
     promises::Promises,
+    staleness::Staleness,
     store::{NAMESPACE, Store, Verb},
     story::INTERVAL,
 };
@@ -29,6 +31,8 @@ pub struct Worker {
     pub down_until: u32,
     /// A kind of route that no plan uses, and that can never be listed.
     pub broken_kind: Option<Kind>,
+    pub trusted_kind: Option<Kind>,
+    pub feeds: Feeds,
     /// It is kept on the Lease, so it outlives a crash.
     pub catch_up_until: Option<Timestamp>,
     /// What it has read, while it is in the middle of a pass.
@@ -70,8 +74,17 @@ impl Worker {
 
     pub fn crash(&mut self, down_until: u32) {
         let (life, outside) = (self.life + 1, std::mem::take(&mut self.outside));
-        let Self { catch_up_until, broken_kind, .. } = *self;
-        *self = Self { down_until, catch_up_until, broken_kind, must_run: true, life, outside, ..Self::default() };
+        let Self { catch_up_until, broken_kind, trusted_kind, .. } = *self;
+        *self = Self {
+            down_until,
+            catch_up_until,
+            broken_kind,
+            trusted_kind,
+            must_run: true,
+            life,
+            outside,
+            ..Self::default()
+        };
     }
 
     pub fn tick(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
@@ -79,7 +92,11 @@ impl Worker {
         self.requests = 0;
         // The cluster may move on under a pass, but not in two ticks running.
         let may_stop = !std::mem::take(&mut self.was_interrupted);
+        // Numbers of their own, so that a seed's story does not depend on what the worker reads.
+        let mut luck = Rng::with_seed(rng.get_seed() ^ store.version);
+        self.must_run |= self.feeds.break_some(noise, &mut luck);
         while self.requests <= MOST_REQUESTS && self.futile_writes <= MOST_FUTILE_WRITES {
+            self.must_run |= self.feeds.deliver(store, noise, &mut luck);
             if store.tick < self.down_until || self.is_resting(store) {
                 return Ok(());
             }
@@ -104,9 +121,19 @@ impl Worker {
 
     fn step(&mut self, store: &mut Store, promises: &mut Promises, noise: u8, rng: &mut Rng) -> Verdict {
         let (mut seen, mut driver) = self.pass.take().unwrap_or_else(|| self.begin(store));
-        let (outside, broken_kind) = (&mut self.outside, self.broken_kind);
-        let mut link =
-            Link { store, promises, outside, seen: &mut self.seen, broken_kind, requests: 0, has_written: false };
+        let Self { outside, feeds, broken_kind, trusted_kind, .. } = self;
+        let (broken_kind, trusted_kind) = (*broken_kind, *trusted_kind);
+        let mut link = Link {
+            store,
+            promises,
+            outside,
+            seen: &mut self.seen,
+            feeds,
+            broken_kind,
+            trusted_kind,
+            requests: 0,
+            has_written: false,
+        };
         let done = driver.step(&mut seen, &mut link).now_or_never().ok_or("the driver has waited for nothing")?;
         let Link { requests, has_written, .. } = link;
         self.requests += requests;
@@ -123,7 +150,7 @@ impl Worker {
             }
             Err(Halt::Stale) => {
                 self.must_run = true;
-                self.futile_writes += u32::from(self.began_at == store.version);
+                self.futile_writes += u32::from(self.began_at == store.version && !self.feeds.is_lagging());
             }
             Ok(Some(Done::OutOfWrites)) => self.must_run = true,
             Ok(Some(Done::Rest { until, watch, tasks, refusal })) => {
@@ -144,6 +171,8 @@ impl Worker {
         (seen.last_running, seen.catch_up_until) = (self.last_running.take(), self.catch_up_until);
         (self.seen, self.until, self.must_run) = Default::default();
         self.began_at = store.version;
+        self.seen.staleness = Staleness::new(store);
+        self.feeds.memory.begin_pass();
         (seen, Driver::new(std::mem::take(&mut self.pace), false))
     }
 
@@ -152,7 +181,8 @@ impl Worker {
         self.running.retain(|(task, _)| tasks.iter().any(|it| it.is_same_as(task)));
         tasks.retain(|task| self.running.iter().all(|(other, _)| !other.is_same_as(task)));
         self.running.extend(tasks.into_iter().map(|task| (task, Span::seconds(INTERVAL.into()).after(now))));
-        self.seen.answers.retain(|(query, ..)| watch.contains(query) && seen.is_engaged());
+        let is_unfed = |query: &Query| watch.contains(query) && !self.feeds.memory.has(query);
+        self.seen.answers.retain(|(query, ..)| is_unfed(query) && seen.is_engaged());
         self.futile_writes = 0;
     }
 }

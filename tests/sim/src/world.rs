@@ -87,7 +87,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn play(&mut self, trace: bool) -> Verdict<Record> {
+    pub fn play(&mut self, trace: bool) -> Verdict<Record> {
         let (story, mut record) = (self.story, Record::default());
         self.store.is_daemon_set = story.is_daemon_set;
         self.worker.broken_kind = (story.seed % 7 == 6).then_some(Kind::VirtualService);
@@ -158,7 +158,9 @@ impl<'a> World<'a> {
         for _ in 0..PATIENCE {
             self.tick()?;
             let (latest, workload) = (self.latest(), self.store.workload());
-            let is_hampered = self.store.denied().is_some() || self.store.tick < self.network.deaf_until;
+            let is_hampered = self.store.denied().is_some()
+                || self.worker.feeds.is_lagging()
+                || self.store.tick < self.network.deaf_until;
             if self.store.webhook_is_down || is_hampered || self.stillness.1 < 3 {
                 continue;
             }
@@ -218,7 +220,8 @@ impl<'a> World<'a> {
             self.worker.tick(&mut self.store, &mut self.promises, noise, &mut self.rng)?;
         }
         self.promises.after_change(&self.store, &self.network, self.templates.last().unwrap_or(&Value::Null))?;
-        let is_up = !self.store.webhook_is_down && self.store.tick >= self.worker.down_until;
+        let is_up =
+            !self.store.webhook_is_down && self.store.tick >= self.worker.down_until && !self.worker.feeds.is_lagging();
         self.promises.end_tick(&self.store, is_up, denied.is_none() && !is_lagging);
         if self.store.tick < self.network.stale_until {
             self.behind.push(Standing::of(&self.store, &self.latest()));

@@ -1,0 +1,138 @@
+//! What one workload's task remembers between passes: the answers to its queries, kept current by watches.
+//!
+//! An answer can lag behind the cluster, but never behind what Rollgate has read or written itself. That is enough to wait on.
+//! `engine/premises.rs` says what is read again before a write.
+
+mod answer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use self::answer::{Answer, version};
+use crate::{effects::Query, model::kind::Kind};
+
+/// An answer that no pass has wanted for so many is forgotten, and a large one at once.
+const MOST_IDLE_PASSES: u32 = 50;
+const LARGE: usize = 32 << 10;
+
+#[derive(Default)]
+pub struct Memory {
+    answers: BTreeMap<Query, Answer>,
+    /// The kinds in which some object may carry a mark of the workload, each with the latest version at which a standing watch showed one.
+    marked: BTreeMap<Kind, u64>,
+}
+
+/// What a watch's event has changed in the answers of the latest pass.
+#[derive(Debug, PartialEq)]
+pub enum News {
+    /// With the object as it was, or null if it is new to them.
+    Changed(Value),
+    /// It has left one of them, or that one is forgotten.
+    Left(Value),
+}
+
+impl Memory {
+    pub fn begin_pass(&mut self) {
+        self.answers.retain(|_, answer| {
+            answer.idle_passes += 1;
+            answer.is_loaded() && answer.idle_passes <= if answer.bytes() > LARGE { 1 } else { MOST_IDLE_PASSES }
+        });
+    }
+
+    pub fn recall(&mut self, query: &Query) -> Option<Vec<Value>> {
+        if let Some(name) = query.only_name().filter(|_| !self.answers.contains_key(query)) {
+            let mut of_kind = self.answers.iter().filter(|(other, _)| other.kind == query.kind);
+            let part = of_kind.find_map(|(_, answer)| answer.only(name))?;
+            self.answers.insert(query.clone(), part);
+        }
+        // The wake-up for that version is spent, and the pass may be the task's last.
+        let shown = self.marked.get(&query.kind).copied().unwrap_or(0);
+        let answer = self.answers.get_mut(query).filter(|answer| answer.has_reached(shown))?;
+        answer.idle_passes = 0;
+        answer.objects()
+    }
+
+    /// Whether a watch keeps this answer current.
+    pub fn has(&self, query: &Query) -> bool {
+        self.answers.get(query).is_some_and(Answer::is_loaded)
+    }
+
+    pub(crate) fn has_any(&self, kind: Kind) -> bool {
+        self.answers.keys().any(|query| query.kind == kind)
+    }
+
+    /// Comes before the read, so that no event between that and [`Self::remember`] is lost.
+    pub fn expect(&mut self, query: &Query) {
+        self.answers.entry(query.clone()).or_default().idle_passes = 0;
+    }
+
+    /// Takes in a list that was read at `as_of`. Returns whether the watch has already shown it to be out of date.
+    pub fn remember<'a>(
+        &mut self,
+        query: &Query,
+        objects: impl Iterator<Item = &'a Value> + Clone,
+        as_of: u64,
+    ) -> bool {
+        objects.clone().for_each(|object| self.learn(query.kind, object));
+        let is_outdated = self.answers.get_mut(query).is_some_and(|answer| answer.load(objects, as_of));
+        self.answers.retain(|_, answer| answer.has_room());
+        is_outdated
+    }
+
+    /// Takes in an object that a read or a write has returned.
+    pub fn learn(&mut self, kind: Kind, object: &Value) {
+        for (query, answer) in self.answers.iter_mut().filter(|(query, _)| query.kind == kind) {
+            answer.put(object, query.matches(object));
+        }
+    }
+
+    /// Takes in an event of the watch on a kind. Those come in order.
+    pub fn hear(&mut self, kind: Kind, object: &Value, exists: bool) -> Option<News> {
+        let mut news = None;
+        self.answers.retain(|query, answer| {
+            if query.kind != kind {
+                return true;
+            }
+            let belongs = exists && query.matches(object);
+            let before = answer.put(object, belongs).filter(|_| answer.is_loaded() && answer.idle_passes <= 1);
+            answer.pass_by(version(object));
+            match before {
+                Some(before) if !belongs || !answer.has_room() => news = Some(News::Left(before)),
+                Some(before) if news.is_none() => news = Some(News::Changed(before)),
+                _ => {}
+            }
+            answer.has_room()
+        });
+        news
+    }
+
+    /// Returns whether it had any answer of that kind.
+    pub fn forget(&mut self, kind: Kind) -> bool {
+        self.answers.extract_if(.., |query, _| query.kind == kind).count() > 0
+    }
+
+    pub(crate) fn forget_answer(&mut self, query: &Query) {
+        self.answers.remove(query);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.answers.clear();
+    }
+
+    /// For each marked object that a standing watch shows, and with the version 0 before each write.
+    pub fn note_marks(&mut self, kind: Kind, version: u64) {
+        let latest = self.marked.entry(kind).or_default();
+        *latest = version.max(*latest);
+    }
+
+    pub(crate) fn note_no_marks(&mut self, kind: Kind) {
+        self.marked.remove(&kind);
+    }
+
+    pub fn may_have_marks(&self, kind: Kind) -> bool {
+        self.marked.contains_key(&kind)
+    }
+}

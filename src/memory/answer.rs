@@ -1,0 +1,112 @@
+//! The objects that one query finds, each at the newest version that was seen.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::model::json::Json;
+
+/// A larger answer is not kept, and so is read live each time.
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Clone)]
+struct Slot {
+    version: u64,
+    /// JSON takes a fifth of the memory as text. With none, the object has left, and no older version may bring it back.
+    text: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+pub(super) struct Answer {
+    slots: BTreeMap<String, Slot>,
+    /// Every change up to this resourceVersion is in the slots. None until the list has come.
+    as_of: Option<u64>,
+    pub idle_passes: u32,
+}
+
+/// Within one kind, the API server's versions are rising numbers.
+pub(super) fn version(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].text().parse().unwrap_or(0)
+}
+
+fn name(object: &Value) -> &str {
+    object["metadata"]["name"].text()
+}
+
+impl Slot {
+    fn of(object: &Value, belongs: bool) -> Self {
+        let text = belongs.then(|| {
+            let mut object = object.clone();
+            object.discard(&["metadata", "managedFields"]);
+            object.to_string().into()
+        });
+        Self { version: version(object), text }
+    }
+
+    fn object(&self) -> Option<Value> {
+        serde_json::from_str(self.text.as_ref()?).ok()
+    }
+}
+
+impl Answer {
+    pub fn is_loaded(&self) -> bool {
+        self.as_of.is_some()
+    }
+
+    pub fn has_reached(&self, version: u64) -> bool {
+        self.as_of.is_some_and(|as_of| as_of >= version || self.slots.values().any(|slot| slot.version == version))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.slots.iter().map(|(name, slot)| name.len() + slot.text.as_deref().map_or(0, str::len)).sum()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.bytes() <= MOST_BYTES
+    }
+
+    pub fn objects(&self) -> Option<Vec<Value>> {
+        self.slots.values().filter(|slot| slot.text.is_some()).map(Slot::object).collect()
+    }
+
+    /// The answer to a query for one of its objects by name.
+    pub fn only(&self, name: &str) -> Option<Self> {
+        let slot = self.slots.get(name).filter(|slot| slot.text.is_some())?;
+        Some(Self { slots: [(name.to_owned(), slot.clone())].into(), as_of: Some(self.as_of?), idle_passes: 0 })
+    }
+
+    /// If that changes the answer, returns the object as it was, which is null for a new one.
+    pub fn put(&mut self, object: &Value, belongs: bool) -> Option<Value> {
+        let known = self.slots.get(name(object)).map(|slot| slot.version).max(self.as_of);
+        if known >= Some(version(object)) {
+            return None;
+        }
+        let before = self.slots.insert(name(object).to_owned(), Slot::of(object, belongs)).and_then(|it| it.object());
+        before.or(belongs.then_some(Value::Null))
+    }
+
+    /// The watch has delivered everything up to this version.
+    pub fn pass_by(&mut self, version: u64) {
+        if let Some(as_of) = self.as_of.as_mut().filter(|as_of| **as_of < version) {
+            *as_of = version;
+            self.slots.retain(|_, slot| slot.text.is_some() || slot.version > version);
+        }
+    }
+
+    /// Returns whether it knows better than the list.
+    pub fn load<'a>(&mut self, objects: impl Iterator<Item = &'a Value>, as_of: u64) -> bool {
+        let listed: BTreeMap<&str, &Value> = objects.map(|object| (name(object), object)).collect();
+        if self.as_of < Some(as_of) {
+            self.slots.retain(|name, slot| {
+                slot.version > as_of
+                    || (slot.text.is_some() && listed.get(&**name).map(|it| version(it)) == Some(slot.version))
+            });
+            for (name, object) in &listed {
+                self.slots.entry((*name).to_owned()).or_insert_with(|| Slot::of(object, true));
+            }
+            self.as_of = Some(as_of);
+        }
+        let present = self.slots.iter().filter(|(_, slot)| slot.text.is_some());
+        !present.map(|(name, slot)| (&**name, slot.version)).eq(listed.iter().map(|(name, it)| (*name, version(it))))
+    }
+}
