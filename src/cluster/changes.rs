@@ -1,6 +1,6 @@
 //! A watch that lists nothing, and leaves its events unparsed until somebody wants them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
 use kube::{api::WatchParams, core::Request};
@@ -58,6 +58,7 @@ impl Cluster {
         let params = WatchParams::default().labels(labels).fields(&fields).timeout(WATCH_SECONDS);
         let request =
             Request::new(collection(kind, namespace)?).watch(&params, &version).map_err(kube::Error::BuildRequest)?;
+        let began = Instant::now();
         let round = async {
             let mut lines = Box::pin(self.client.request_stream(request).await?).lines();
             while let Some(line) = lines.try_next().await.map_err(|error| Error::Unreachable(error.to_string()))? {
@@ -73,6 +74,10 @@ impl Cluster {
                     change => tell(Event { heading: &object.metadata, exists: change != "DELETED", line: &line }),
                 }
                 version = object.metadata.resource_version;
+            }
+            // A change of a CRD ends its watches, and until then they have cut their objects to the old schema.
+            if began.elapsed() < Duration::from_secs((WATCH_SECONDS - 10).into()) {
+                return Err(Error::Unreachable("the watch has ended early".into()));
             }
             Ok(version)
         };

@@ -79,11 +79,11 @@ impl Sources {
 
     /// What has to be read live before `write`.
     pub fn unconfirmed(&self, seen: &Observed, premises: Premises, write: &Write) -> BTreeSet<Query> {
-        // A status holds only for the version that was read, and a workload's intent only for its marks.
-        let is_guarded = |kind: Kind, name: &str| {
-            (kind, name) == (write.kind, &write.target.name)
-                && (kind.is_workload() || matches!(write.change, Change::Status(_)))
-        };
+        // A workload's intent holds only for the marks that were read.
+        let is_guarded =
+            |kind: Kind, name: &str| kind.is_workload() && (kind, name) == (write.kind, &write.target.name);
+        // A status replaces the stored one whole, and just after a change of the CRD a watch leaves out the new fields.
+        let overwritten = matches!(write.change, Change::Status(_)).then(|| (write.kind, write.target.name.clone()));
         let is_live = |kind: Kind, name: &String| self.live.contains(&(kind, name.clone())) || is_guarded(kind, name);
         let is_settled = |query: &Query, names: &BTreeSet<String>| {
             let is_complete = query.is_by_mark() || (query.only_name().is_some() && !names.is_empty());
@@ -96,7 +96,10 @@ impl Sources {
         };
         let lists =
             self.recalled.iter().filter(|(query, names)| premises.cover(seen, query) && !is_settled(query, names));
-        let objects = premises.objects(seen).filter(|(kind, name)| is_recalled(*kind, name) && !is_live(*kind, name));
+        let objects = premises
+            .objects(seen)
+            .chain(overwritten)
+            .filter(|(kind, name)| is_recalled(*kind, name) && !is_live(*kind, name));
         let all: BTreeSet<Query> = lists
             .map(|(query, _)| query.clone())
             .chain(objects.map(|(kind, name)| Query::named(kind, &name)))
