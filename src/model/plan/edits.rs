@@ -112,7 +112,13 @@ fn keep_step_gate(old: &Plan, step: u32, new: &mut Plan, from: u32) -> u32 {
     let after = within().last().unwrap_or(from - 1);
     let number = place.unwrap_or_else(|| {
         let weight = Some(weight.max(new.weight_at(after)));
-        new.steps.insert(after as usize, Step { weight, duration: None, checks: None, gate: None, ..source.clone() });
+        let mut kept = Step { weight, duration: None, checks: None, gate: None, ..source.clone() };
+        // The step had its pods from an earlier one, and would now stop a canary that may still be draining.
+        if new.size_at(after, 100) == 0 && kept.amount().is_none_or(|amount| amount.of(100) == 0) {
+            let earlier = (1..=step).filter_map(|step| old.step(step)?.amount());
+            kept.replicas = earlier.filter(|amount| amount.of(100) > 0).max_by_key(|amount| amount.of(100));
+        }
+        new.steps.insert(after as usize, kept);
         after + 1
     });
     if let Some(kept) = new.steps.get_mut(number as usize - 1) {
@@ -145,6 +151,13 @@ mod tests {
             keep_step_gate(&old, 2, &mut new, 1);
             assert_eq!(new.outline(), outline);
         }
+    }
+
+    #[test]
+    fn a_kept_step_keeps_the_pods_of_the_steps_before_it() {
+        let mut new = plan(json!([{"weight": 50}]));
+        keep_step_gate(&plan(json!([{"replicas": 2, "weight": 0}, {"weight": 0, "gate": {}}])), 2, &mut new, 1);
+        assert_eq!(new.size_at(1, 10), 2);
     }
 
     #[test]

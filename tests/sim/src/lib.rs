@@ -133,6 +133,7 @@ mod tests {
         for (seed, fault) in [
             (1196, "a write that was refused often was blamed on another program"),
             (2256, "a paused Recreate did not follow a scale from zero"),
+            (2369, "a step that an edit had kept for its gate stopped the canary"),
             (3556, "a revision took its first copy of the plan from memory"),
             (6273, "under Replace, stable stayed at zero beside a broken canary"),
             (22103, "a paused DaemonSet's Service stayed pinned to a pruned hash"),
