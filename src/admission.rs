@@ -3,12 +3,12 @@
 //! Every handler first takes Rollgate's effects off the incoming object, then applies those of the marks
 //! that it trusts. So a handler gives the same result however often it is invoked.
 //!
-//! Handlers keep the whole JSON tree, so that they lose no unknown field. Most of a review's time goes into that:
-//! allocating, parsing, copying and comparing the two objects.
+//! Handlers work on raw JSON, so that they lose no unknown field. Most of a review's time goes into parsing the two objects.
 
 mod budget;
 mod config;
 mod exemption;
+mod folding;
 mod kinds;
 mod limits;
 mod namespace;

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::{
-    admission::wire::Review,
+    admission::{Hook, wire::Review},
     egress::guard::Allowed,
     files,
     import::{self, Defaults},
@@ -105,7 +105,7 @@ fn short_texts_are_read_or_refused() {
                         "layout": {"backends": ["a[].b"], "service": "ref.name", "weight": "weight"}});
     fuzz(2000, &[&router.to_string()], |text| text.parse::<CustomRouter>().is_ok());
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "userInfo": {}, "object": {}}});
-    fuzz(2000, &[&review.to_string()], |text| Review::read(text.as_bytes()).is_ok());
+    fuzz(2000, &[&review.to_string()], |text| Review::read_for(Hook::Workload, text.as_bytes()).is_ok());
 }
 
 #[test]

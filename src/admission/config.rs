@@ -1,7 +1,5 @@
 //! Keeps the template's annotation that names snapshots, which no manifest of the user's has.
 
-use serde_json::Value;
-
 use super::{Case, Halt, Hook, Question, exemption};
 use crate::{
     model::{
@@ -42,8 +40,8 @@ pub(super) fn keep_snapshots(case: &mut Case<'_>) -> Result<(), Halt> {
 
 /// If the change drops a ConfigMap or a Secret, a resourceVersion at which that can still be read after it has been pruned.
 pub(super) fn version_before_pruning(case: &Case<'_>) -> Result<Option<String>, Halt> {
-    let template = |object: &'_ Value| object["spec"]["template"].clone();
-    let Some(source) = left_behind(&template(case.request.old), &template(&case.object)).pop() else { return Ok(None) };
+    let (old, new) = (&case.request.old["spec"]["template"], &case.object["spec"]["template"]);
+    let Some(source) = left_behind(old, new).pop() else { return Ok(None) };
     // The two kinds share their versions, and this way no Secret is read.
     Ok(case.answer(Question::Version { kind: Kind::ConfigMap, name: source.name })?.as_str().map(str::to_owned))
 }

@@ -120,7 +120,7 @@ fn every_patch_applies_once_and_only_to_our_fields() {
                 let is_mark =
                     path.starts_with("/metadata/") && path.contains("rollgate.dev~1") && !path.ends_with("~1plan");
                 assert!(
-                    is_mark || ours.iter().any(|field| path == format!("/spec/{field}")),
+                    is_mark || ours.iter().any(|field| path.starts_with(&format!("/spec/{field}"))),
                     "seed {seed} touches {path}"
                 );
             }
@@ -132,4 +132,29 @@ fn every_patch_applies_once_and_only_to_our_fields() {
         }
     }
     assert!(patched > rounds(500));
+}
+
+#[test]
+fn what_is_left_unparsed_comes_back_as_it_was() {
+    for seed in 0..rounds(200) {
+        let random = &mut Rng::with_seed(seed);
+        let mut entry = |manager: &str| {
+            let spec = json!({"f:template": {"f:a": anything(random, 2)}, "f:revisionHistoryLimit": {}});
+            json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec, "f:status": {"f:\"": {}}}})
+        };
+        let owners = [entry("dev"), entry(["rollgate", "other"][seed as usize % 2]), entry("last")];
+        let [old, object] =
+            [(); 2].map(|()| with(&subject(0, random).1, json!({"metadata": {"managedFields": owners}})));
+        let request = json!({"uid": "1", "userInfo": {}, "object": object, "oldObject": old});
+        let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let review = Review::read_for(Hook::Workload, body.to_string().as_bytes()).unwrap();
+        assert!(review.object["metadata"]["managedFields"][0]["fieldsV1"]["f:status"].is_string());
+        let admitted = admit(Hook::Workload, "dev", &review.old_object, &review.object).unwrap();
+        let response = review.allow(&Admitted { object: admitted, warnings: Vec::new() });
+        let patch = STANDARD.decode(response["response"]["patch"].text()).unwrap();
+        let mut patched = object.clone();
+        json_patch::patch(&mut patched, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap_or_default())
+            .unwrap();
+        assert_eq!(patched, admit(Hook::Workload, "dev", &old, &object).unwrap(), "seed {seed}");
+    }
 }

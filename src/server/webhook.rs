@@ -68,7 +68,7 @@ pub(crate) fn scoped_router(
 async fn admit(webhook: Arc<Webhook>, hook: Hook, name: &'static str, body: Body) -> Result<Json<Value>, Problem> {
     let began = Instant::now();
     let received = body::read(body, LARGEST_REVIEW).await?;
-    let review = Review::read(&received.bytes).map_err(|error| Problem::new(400, error.to_string()))?;
+    let review = Review::read_for(hook, &received.bytes).map_err(|error| Problem::new(400, error.to_string()))?;
     let (result, response) = match judge(&webhook, hook, &review).await {
         Ok(mut admitted) => {
             let gates_config = hook == Hook::Plan && review.object["spec"]["gateConfig"] == true;

@@ -53,33 +53,42 @@ pub fn annotation(snapshots: &Snapshots) -> String {
     entries.join(",")
 }
 
-/// The JSON pointers of the items of the list at `path`.
-fn items(pod: &Value, path: String) -> impl Iterator<Item = String> + use<> {
-    (0..pod.pointer(&path).map_or(0, |list| list.items().len())).map(move |index| format!("{path}/{index}"))
-}
+/// Where an item of some list names a ConfigMap, and where a Secret.
+type Paths = [&'static [&'static str]; 2];
+const IN_VOLUME: Paths = [&["configMap", "name"], &["secret", "secretName"]];
+const IN_PROJECTION: Paths = [&["configMap", "name"], &["secret", "name"]];
+const IN_ENV_FROM: Paths = [&["configMapRef", "name"], &["secretRef", "name"]];
+const IN_ENV: Paths = [&["valueFrom", "configMapKeyRef", "name"], &["valueFrom", "secretKeyRef", "name"]];
 
-/// Each reference: its source, the pointer of its name, and whether it is optional.
+/// Each reference: its source, the JSON pointer of its name, and whether it is optional.
 fn references(pod: &Value) -> Vec<(Source, String, bool)> {
-    let mut places = Vec::new();
-    let mut look = |at: &str, config_map: &str, secret: &str| {
-        places.extend([(Kind::ConfigMap, format!("{at}/{config_map}")), (Kind::Secret, format!("{at}/{secret}"))]);
+    let mut found = Vec::new();
+    let mut look = |at: fmt::Arguments<'_>, item: &Value, paths: Paths| {
+        for (kind, path) in [Kind::ConfigMap, Kind::Secret].into_iter().zip(paths) {
+            let Some((key, parents)) = path.split_last() else { continue };
+            let reference = parents.iter().fold(item, |place, key| &place[key]);
+            if let Some(name) = reference[key].as_str().filter(|name| is_object_name(name) && *name != CLUSTER_CA) {
+                let pointer = format!("/spec/{at}/{}", path.join("/"));
+                found.push((Source { kind, name: name.to_owned() }, pointer, reference["optional"] == true));
+            }
+        }
     };
-    for volume in items(pod, "/spec/volumes".into()) {
-        look(&volume, "configMap/name", "secret/secretName");
-        items(pod, format!("{volume}/projected/sources")).for_each(|at| look(&at, "configMap/name", "secret/name"));
-    }
-    for container in items(pod, "/spec/initContainers".into()).chain(items(pod, "/spec/containers".into())) {
-        items(pod, format!("{container}/envFrom")).for_each(|at| look(&at, "configMapRef/name", "secretRef/name"));
-        for at in items(pod, format!("{container}/env")) {
-            look(&at, "valueFrom/configMapKeyRef/name", "valueFrom/secretKeyRef/name");
+    for (number, volume) in pod["spec"]["volumes"].items().iter().enumerate() {
+        look(format_args!("volumes/{number}"), volume, IN_VOLUME);
+        for (index, source) in volume["projected"]["sources"].items().iter().enumerate() {
+            look(format_args!("volumes/{number}/projected/sources/{index}"), source, IN_PROJECTION);
         }
     }
-    let read = |(kind, pointer): (Kind, String)| {
-        let name = pod.pointer(&pointer)?.as_str().filter(|name| is_object_name(name) && *name != CLUSTER_CA)?;
-        let is_optional = pod.pointer(pointer.rsplit_once('/')?.0)?["optional"] == true;
-        Some((Source { kind, name: name.to_owned() }, pointer, is_optional))
-    };
-    places.into_iter().filter_map(read).collect()
+    for list in ["initContainers", "containers"] {
+        for (number, container) in pod["spec"][list].items().iter().enumerate() {
+            for (part, paths) in [("envFrom", IN_ENV_FROM), ("env", IN_ENV)] {
+                for (index, item) in container[part].items().iter().enumerate() {
+                    look(format_args!("{list}/{number}/{part}/{index}"), item, paths);
+                }
+            }
+        }
+    }
+    found
 }
 
 /// What a pod or a template uses, and whether it can do without.
@@ -98,8 +107,9 @@ pub fn dropped(old: &Value, new: &Value) -> Vec<Source> {
 
 /// The same, with the Secrets.
 pub(crate) fn left_behind(old: &Value, new: &Value) -> Vec<Source> {
-    let (kept, snapshots) = (sources(new), snapshots(old));
-    sources(old).into_keys().filter(|it| !kept.contains_key(it) && !snapshots.contains_key(it)).collect()
+    let used = sources(old);
+    let (kept, snapshots) = (if used.is_empty() { BTreeMap::new() } else { sources(new) }, snapshots(old));
+    used.into_keys().filter(|it| !kept.contains_key(it) && !snapshots.contains_key(it)).collect()
 }
 
 /// The sources whose snapshots are new in `new`.

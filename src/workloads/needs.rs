@@ -77,6 +77,7 @@ pub(crate) fn edited_in_place(stable: &Value, new: &Value) -> Option<String> {
     };
     let kind_of = |(key, _): (&String, &Value)| if key.contains("secret") { Kind::Secret } else { Kind::ConfigMap };
     let kinds: BTreeSet<Kind> = annotations.iter().filter(is_new).map(kind_of).collect();
+    kinds.first()?;
     let (kept, snapshots) = (config::sources(new), config::snapshots(stable));
     let shared = config::sources(stable).into_keys().filter(|it| kinds.contains(&it.kind) && kept.contains_key(it));
     let names: Vec<String> =
