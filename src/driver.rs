@@ -13,7 +13,7 @@ use self::sources::Sources;
 use crate::{
     effects::{Change, Pace, Query, Task, Write},
     engine::{
-        Event, Next, Observed, Premises, Turn, decide,
+        Event, Next, Observed, Turn, decide,
         diagnosis::{Diagnosis, diagnose},
     },
     model::{kind::Kind, reason::Notice},
@@ -46,6 +46,11 @@ pub trait Reader {
     /// An answer that costs no request. It may lag, but not behind an earlier read or write.
     fn recall(&mut self, _: &Query) -> Option<Vec<Self::Object>> {
         None
+    }
+
+    /// Whether it knows the object's latest version only from a watch.
+    fn is_hearsay(&self, _: Kind, _name: &str) -> bool {
+        false
     }
 
     /// What it recalls of this kind has turned out to be wrong.
@@ -117,7 +122,7 @@ impl Driver {
             }
             Next::Write(..) if self.writes == MOST_WRITES => return Ok(Some(Done::OutOfWrites)),
             Next::Write(write, events) => {
-                let doubtful = self.sources.unconfirmed(seen, Premises::of(seen, &write), &write);
+                let doubtful = self.sources.unconfirmed(seen, api, &write);
                 if !doubtful.is_empty() {
                     let is_sound = self.sources.confirm(seen, api, doubtful).await?;
                     return Ok((!is_sound).then_some(Done::OutOfWrites));

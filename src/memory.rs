@@ -7,7 +7,7 @@ mod answer;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -23,6 +23,8 @@ pub struct Memory {
     answers: BTreeMap<Query, Answer>,
     /// The kinds in which some object may carry a mark of the workload, each with the latest version at which a standing watch showed one.
     marked: BTreeMap<Kind, u64>,
+    /// The queries by mark that were taken to find nothing.
+    unmarked: BTreeSet<Query>,
 }
 
 /// What a watch's event has changed in the answers of the latest pass.
@@ -43,9 +45,12 @@ impl Memory {
     }
 
     pub fn recall(&mut self, query: &Query) -> Option<Vec<Value>> {
-        if let Some(name) = query.only_name().filter(|_| !self.answers.contains_key(query)) {
-            let mut of_kind = self.answers.iter().filter(|(other, _)| other.kind == query.kind);
-            let part = of_kind.find_map(|(_, answer)| answer.only(name))?;
+        if !self.answers.contains_key(query) {
+            let has_it = |(other, answer): &(&Query, &Answer)| {
+                let has_name = other.kind == query.kind && query.only_name().is_some_and(|name| answer.has(name));
+                answer.is_loaded() && (has_name || other.includes(query))
+            };
+            let part = self.answers.iter().find(has_it)?.1.part(query);
             self.answers.insert(query.clone(), part);
         }
         // The wake-up for that version is spent, and the pass may be the task's last.
@@ -85,7 +90,7 @@ impl Memory {
     /// Takes in an object that a read or a write has returned.
     pub fn learn(&mut self, kind: Kind, object: &Value) {
         for (query, answer) in self.answers.iter_mut().filter(|(query, _)| query.kind == kind) {
-            answer.put(object, query.matches(object));
+            answer.learn(object, query.matches(object));
         }
     }
 
@@ -97,7 +102,7 @@ impl Memory {
                 return true;
             }
             let belongs = exists && query.matches(object);
-            let before = answer.put(object, belongs).filter(|_| answer.is_loaded() && answer.idle_passes <= 1);
+            let before = answer.hear(object, belongs).filter(|_| answer.is_loaded() && answer.idle_passes <= 1);
             answer.pass_by(version(object));
             match before {
                 Some(before) if !belongs || !answer.has_room() => news = Some(News::Left(before)),
@@ -122,7 +127,30 @@ impl Memory {
         self.answers.clear();
     }
 
-    /// For each marked object that a standing watch shows, and with the version 0 before each write.
+    /// Whether a query by mark finds nothing, if the standing watch has shown every marked object. Only Rollgate makes more.
+    pub fn is_unmarked(&mut self, query: &Query) -> bool {
+        let is_unmarked = !self.may_have_marks(query.kind);
+        self.unmarked.extend(is_unmarked.then(|| query.clone()));
+        is_unmarked
+    }
+
+    /// Comes before each write. Any answer of the kind then gives the empty ones by mark a version to go on from.
+    pub fn note_write(&mut self, kind: Kind) {
+        let was_unmarked = !self.may_have_marks(kind);
+        for query in self.unmarked.extract_if(.., |query| query.kind == kind).filter(|_| was_unmarked) {
+            let any = self.answers.iter().find(|(other, answer)| other.kind == kind && answer.is_loaded());
+            if let Some(empty) = any.map(|(_, answer)| answer.part(&query)) {
+                self.answers.entry(query).or_insert(empty);
+            }
+        }
+        self.note_marks(kind, 0);
+    }
+
+    pub fn is_hearsay(&self, kind: Kind, name: &str) -> bool {
+        self.answers.iter().any(|(query, answer)| query.kind == kind && answer.is_hearsay(name))
+    }
+
+    /// For each marked object that a standing watch shows.
     pub fn note_marks(&mut self, kind: Kind, version: u64) {
         let latest = self.marked.entry(kind).or_default();
         *latest = version.max(*latest);

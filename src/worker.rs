@@ -1,7 +1,9 @@
 //! The leader's work: one task for each workload that has a hold, woken by watches and deadlines.
 
+mod copies;
 pub mod drive;
 mod feeds;
+mod guarded_patch;
 mod halt;
 mod idle;
 mod lanes;
@@ -22,6 +24,7 @@ use futures::StreamExt;
 use tokio::task::JoinSet;
 
 use self::{
+    copies::Copies,
     feeds::Feeds,
     lanes::Lanes,
     queue::{Inbox, Key, Queue, Wakeup},
@@ -78,6 +81,7 @@ struct Shared {
     cluster: Cluster,
     fence: Fence,
     tasks: Arc<Context>,
+    copies: Arc<Copies>,
     feeds: Feeds,
     lanes: Lanes,
     queue: Queue,
@@ -93,9 +97,10 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
     // One that has gone since it was counted would otherwise keep its place.
     let counted = slots.iter().flat_map(Slots::known).map(|key| Wakeup::Object { key, version: String::new() });
     let counted = futures::stream::iter(counted.collect::<Vec<_>>());
+    let copies = Arc::default();
     let (held, idle) = (
         wakeups::all(&cluster, &scope),
-        idle::wakeups(&cluster, &scope.copying(Kind::ConfigMap), &scope.copying(Kind::Secret)),
+        idle::wakeups(&cluster, &scope.copying(Kind::ConfigMap), &scope.copying(Kind::Secret), &copies),
     );
     let mut wakeups = pin!(counted.chain(futures::stream::select(held, idle)));
     let shared = Arc::new(Shared {
@@ -103,6 +108,7 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
         cluster,
         fence,
         tasks: context,
+        copies,
         feeds: Feeds::default(),
         lanes: Lanes::default(),
         queue: Queue::default(),

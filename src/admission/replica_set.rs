@@ -1,7 +1,5 @@
 //! Keeps a ReplicaSet at the size that the worker intends, whatever the Deployment controller asks for.
 
-use serde_json::Value;
-
 use super::{Case, Halt};
 use crate::model::{
     decision::Refusal,
@@ -18,8 +16,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     case.keep_trusted_marks();
     // The controller copies a Deployment's annotations here, and `kubectl rollout undo` would copy them back.
     case.object.set_annotation(HOLD, None);
-    let template = |object: &Value| template_hash(&object["spec"]["template"]);
-    if request.old.annotation(SIZE).is_some() && template(request.old) != template(request.object) {
+    let (old, new) = (&request.old["spec"]["template"], &request.object["spec"]["template"]);
+    if request.old.annotation(SIZE).is_some() && old != new && template_hash(old) != template_hash(new) {
         let remedy = "Rollgate manages this ReplicaSet during a rollout; change the Deployment's template instead";
         return Err(Refusal::Forbidden(remedy.into()).into());
     }
@@ -30,6 +28,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         case.object.set_label(WORKLOAD, Some(&Handle::from(size.workload.as_str()).id()));
         let text = newer::mark_text(case.object.annotation(SIZE), &size);
         case.object.set_annotation(SIZE, Some(&text));
+        // Without the copy, the controller would send it again twice in every sync. It goes with the intent.
+        case.object.set_annotation(HOLD, request.object.annotation(HOLD));
     }
     Ok(())
 }

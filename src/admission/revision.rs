@@ -19,6 +19,8 @@ const CONTROLLERS: [&str; 2] =
 pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let request = case.request;
     if request.own {
+        // The API server tracks no owners for an object that has none, which makes each write of the status cheaper.
+        case.object.discard(&["metadata", "managedFields"]);
         return Ok(());
     }
     let forbid = |cause: &str| Err(Refusal::Forbidden(cause.to_owned()).into());

@@ -12,8 +12,10 @@ use crate::{
         marks::{self, BYPASS, HELD, HOLD, PLAN},
         newer,
         span::Span,
+        surface::Surface,
     },
     workloads::{
+        config::left_behind,
         needs::edited_in_place,
         stamps::is_same_but_for_stamps,
         workload::{is_on_delete, recreates},
@@ -125,7 +127,7 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
             Some(Hold { rejected, fell_back, outage, ..succeed(&stored, fresh(stored.stable.clone())) })
         }
         Some(stored) if changed => Some(succeed(&stored, fresh(stored.stable.clone()))),
-        None if changed && gated => Some(fresh(old_hash)),
+        None if changed && gated => Some(Hold { is_plain: is_plain(case), ..fresh(old_hash) }),
         unchanged => unchanged,
     };
     if let Some(used) = exemption::find(case, gated)? {
@@ -146,6 +148,14 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
         warn(case, hold, changed);
     }
     Ok(hold)
+}
+
+fn is_plain(case: &Case<'_>) -> bool {
+    let (old, new) = (&case.request.old["spec"]["template"], &case.object["spec"]["template"]);
+    case.request.old["status"]["availableReplicas"].count() > 0
+        && new.annotation(marks::CONFIG).is_none()
+        && Surface::of(old) == Surface::of(new)
+        && left_behind(old, new).is_empty()
 }
 
 /// A program that restarts pods does not ask for a rejected version to run again.

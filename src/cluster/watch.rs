@@ -40,7 +40,23 @@ impl Cluster {
         labels: &str,
         fields: &str,
     ) -> impl Stream<Item = Seen> + use<> {
-        self.watch_as::<PartialObjectMeta<DynamicObject>>(kind, namespace, labels, fields)
+        self.watch_as::<PartialObjectMeta<DynamicObject>>(
+            kind,
+            namespace,
+            self.selecting(kind, namespace, labels, fields),
+        )
+    }
+
+    /// The same, but it lists from the API server's cache, which may be behind until the watch has caught up.
+    pub(crate) fn watch_cached(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+        fields: &str,
+    ) -> impl Stream<Item = Seen> + use<> {
+        let config = self.selecting(kind, namespace, labels, fields).any_semantic();
+        self.watch_as::<PartialObjectMeta<DynamicObject>>(kind, namespace, config)
     }
 
     pub fn watch_objects(
@@ -50,7 +66,11 @@ impl Cluster {
         labels: &str,
         fields: &str,
     ) -> impl Stream<Item = Seen> + use<> {
-        self.watch_as::<DynamicObject>(kind, namespace, labels, fields)
+        self.watch_as::<DynamicObject>(kind, namespace, self.selecting(kind, namespace, labels, fields))
+    }
+
+    fn selecting(&self, kind: Kind, namespace: &str, labels: &str, fields: &str) -> watcher::Config {
+        watcher::Config::default().labels(labels).fields(&self.excluded.narrow(kind, namespace, fields))
     }
 
     /// Lists in small pages and then watches, for a caller who must know of each failure.
@@ -60,8 +80,7 @@ impl Cluster {
         namespace: &str,
         fields: &str,
     ) -> impl Stream<Item = Result<Seen>> + use<> {
-        let config =
-            watcher::Config::default().fields(&self.excluded.narrow(kind, namespace, fields)).page_size(SMALL_PAGE);
+        let config = self.selecting(kind, namespace, "", fields).page_size(SMALL_PAGE);
         watcher(self.api::<DynamicObject>(kind, namespace), config).filter_map(|event| {
             std::future::ready(match event {
                 Ok(watcher::Event::Init) => None,
@@ -74,12 +93,11 @@ impl Cluster {
         })
     }
 
-    fn watch_as<K>(&self, kind: Kind, namespace: &str, labels: &str, fields: &str) -> impl Stream<Item = Seen> + use<K>
+    fn watch_as<K>(&self, kind: Kind, namespace: &str, config: watcher::Config) -> impl Stream<Item = Seen> + use<K>
     where
         K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
         K: Clone + Debug + DeserializeOwned + Serialize + Send + 'static,
     {
-        let config = watcher::Config::default().labels(labels).fields(&self.excluded.narrow(kind, namespace, fields));
         let events = watcher(self.api::<K>(kind, namespace), config).boxed();
         futures::stream::unfold((events, self.clone()), move |(mut events, cluster)| async move {
             let mut delay = FIRST_RETRY;

@@ -20,6 +20,7 @@ pub(super) struct Sources {
     recalled: BTreeMap<Query, BTreeSet<String>>,
     /// The objects that this pass has read live or written.
     live: BTreeSet<(Kind, String)>,
+    live_queries: Vec<Query>,
 }
 
 fn names<Object: Borrow<Value>>(objects: &[Object]) -> BTreeSet<String> {
@@ -65,6 +66,7 @@ impl Sources {
         if query.namespace.is_none() && query.at.is_none() {
             self.live.extend(names(objects).into_iter().map(|name| (query.kind, name)));
         }
+        self.live_queries.push(query.clone());
         seen.answer(query, objects.iter().map(Borrow::borrow))
     }
 
@@ -78,37 +80,48 @@ impl Sources {
     }
 
     /// What has to be read live before `write`.
-    pub fn unconfirmed(&self, seen: &Observed, premises: Premises, write: &Write) -> BTreeSet<Query> {
-        // A workload's intent holds only for the marks that were read.
-        let is_guarded =
-            |kind: Kind, name: &str| kind.is_workload() && (kind, name) == (write.kind, &write.target.name);
+    pub fn unconfirmed(&self, seen: &Observed, reader: &impl Reader, write: &Write) -> BTreeSet<Query> {
+        let premises = Premises::of(seen, write);
+        let is_status = matches!(write.change, Change::Status(_));
         // A status replaces the stored one whole, and just after a change of the CRD a watch leaves out the new fields.
-        let overwritten = matches!(write.change, Change::Status(_)).then(|| (write.kind, write.target.name.clone()));
-        let is_live = |kind: Kind, name: &String| self.live.contains(&(kind, name.clone())) || is_guarded(kind, name);
-        let is_settled = |query: &Query, names: &BTreeSet<String>| {
-            let is_complete = query.is_by_mark() || (query.only_name().is_some() && !names.is_empty());
-            is_complete && names.iter().all(|name| is_live(query.kind, name))
+        let is_cut = is_status && reader.is_hearsay(write.kind, &write.target.name);
+        // A workload's intent holds only for the marks that were read, and a status only for the version.
+        let is_guarded = |kind: Kind, name: &str| {
+            (kind.is_workload() || (is_status && !is_cut)) && (kind, name) == (write.kind, &write.target.name)
         };
-        let is_recalled = |kind: Kind, name: &String| {
-            self.recalled
-                .iter()
-                .any(|(query, names)| query.kind == kind && (names.contains(name) || query.only_name() == Some(name)))
+        let is_doubtful =
+            |kind: Kind, name: &String| !self.live.contains(&(kind, name.clone())) && !is_guarded(kind, name);
+        let mut all = BTreeSet::new();
+        for (query, names) in self.recalled.iter().filter(|(query, _)| premises.cover(seen, query)) {
+            let is_complete = query.is_by_mark()
+                || (query.only_name().is_some() && !names.is_empty())
+                || self.live_queries.iter().any(|live| live.includes(query));
+            // The API server reads a whole namespace for a list, and only the object for a name.
+            match Vec::from_iter(names.iter().filter(|name| is_doubtful(query.kind, name)))[..] {
+                [] if is_complete => {}
+                [name] if is_complete => _ = all.insert(Query::named(query.kind, name)),
+                _ => _ = all.insert(query.clone()),
+            }
+        }
+        let objects = premises.objects(seen).chain(is_cut.then(|| (write.kind, write.target.name.clone())));
+        let objects = objects.filter(|(kind, name)| self.is_recalled(*kind, name) && is_doubtful(*kind, name));
+        all.extend(objects.map(|(kind, name)| Query::named(kind, &name)));
+        // A wider list has its objects too.
+        let is_part_of = |query: &Query, other: &Query| {
+            let has = |name: &str| self.recalled.get(other).is_some_and(|names| names.contains(name));
+            other != query && other.kind == query.kind && (other.includes(query) || query.only_name().is_some_and(has))
         };
-        let lists =
-            self.recalled.iter().filter(|(query, names)| premises.cover(seen, query) && !is_settled(query, names));
-        let objects = premises
-            .objects(seen)
-            .chain(overwritten)
-            .filter(|(kind, name)| is_recalled(*kind, name) && !is_live(*kind, name));
-        let all: BTreeSet<Query> = lists
-            .map(|(query, _)| query.clone())
-            .chain(objects.map(|(kind, name)| Query::named(kind, &name)))
-            .collect();
-        // A wider list of the kind often has the marked objects too.
         let can_wait = |query: &Query| {
-            query.is_by_mark() && all.iter().any(|other| other.kind == query.kind && !other.is_by_mark())
+            let is_beside_list =
+                |other: &Query| other.kind == query.kind && !other.is_by_mark() && other.field.is_none();
+            all.iter().any(|other| is_part_of(query, other) || (query.is_by_mark() && is_beside_list(other)))
         };
         all.iter().filter(|query| !can_wait(query)).cloned().collect()
+    }
+
+    fn is_recalled(&self, kind: Kind, name: &String) -> bool {
+        let mut of_kind = self.recalled.iter().filter(|(query, _)| query.kind == kind);
+        of_kind.any(|(query, names)| names.contains(name) || query.only_name() == Some(name))
     }
 
     /// Reads them live. Returns false if the pass must begin again, because it has relied on an object that is gone.

@@ -107,6 +107,13 @@ impl Query {
             && self.labels.match_labels.keys().any(|key| marks::is_mark(key))
     }
 
+    /// Whether its answer has every object of the other's.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        (self.kind, &self.at, &self.namespace) == (other.kind, &other.at, &other.namespace)
+            && (self.field.is_none() || self.field == other.field)
+            && self.labels.includes(&other.labels)
+    }
+
     /// For a query that [`Self::is_memorable`].
     pub(crate) fn matches(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use crate::model::json::Json;
+use crate::{effects::Query, model::json::Json};
 
 /// A larger answer is not kept, and so is read live each time.
 const MOST_BYTES: usize = 1 << 20;
@@ -14,6 +14,8 @@ struct Slot {
     version: u64,
     /// JSON takes a fifth of the memory as text. With none, the object has left, and no older version may bring it back.
     text: Option<Arc<str>>,
+    /// Only a watch has shown this version.
+    is_hearsay: bool,
 }
 
 #[derive(Default)]
@@ -40,7 +42,7 @@ impl Slot {
             object.discard(&["metadata", "managedFields"]);
             object.to_string().into()
         });
-        Self { version: version(object), text }
+        Self { version: version(object), text, is_hearsay: false }
     }
 
     fn object(&self) -> Option<Value> {
@@ -69,19 +71,44 @@ impl Answer {
         self.slots.values().filter(|slot| slot.text.is_some()).map(Slot::object).collect()
     }
 
-    /// The answer to a query for one of its objects by name.
-    pub fn only(&self, name: &str) -> Option<Self> {
-        let slot = self.slots.get(name).filter(|slot| slot.text.is_some())?;
-        Some(Self { slots: [(name.to_owned(), slot.clone())].into(), as_of: Some(self.as_of?), idle_passes: 0 })
+    pub fn has(&self, name: &str) -> bool {
+        self.slots.get(name).is_some_and(|slot| slot.text.is_some())
     }
 
-    /// If that changes the answer, returns the object as it was, which is null for a new one.
-    pub fn put(&mut self, object: &Value, belongs: bool) -> Option<Value> {
-        let known = self.slots.get(name(object)).map(|slot| slot.version).max(self.as_of);
-        if known >= Some(version(object)) {
+    pub fn is_hearsay(&self, name: &str) -> bool {
+        self.slots.get(name).is_some_and(|slot| slot.is_hearsay)
+    }
+
+    /// The answer to a narrower query.
+    pub fn part(&self, query: &Query) -> Self {
+        let narrowed = |slot: &Slot| {
+            let belongs = slot.object().is_some_and(|object| query.matches(&object));
+            Slot { text: slot.text.clone().filter(|_| belongs), ..*slot }
+        };
+        let slots = self.slots.iter().map(|(name, slot)| (name.clone(), narrowed(slot)));
+        let slots = slots.filter(|(_, slot)| slot.text.is_some() || Some(slot.version) > self.as_of).collect();
+        Self { slots, as_of: self.as_of, idle_passes: 0 }
+    }
+
+    fn is_news(&self, object: &Value) -> bool {
+        self.slots.get(name(object)).map(|slot| slot.version).max(self.as_of) < Some(version(object))
+    }
+
+    /// Takes in the reply to a read or a write.
+    pub fn learn(&mut self, object: &Value, belongs: bool) {
+        let was_heard = |slot: &Slot| slot.is_hearsay && slot.text.is_some() && slot.version == version(object);
+        if self.is_news(object) || self.slots.get(name(object)).is_some_and(was_heard) {
+            self.slots.insert(name(object).to_owned(), Slot::of(object, belongs));
+        }
+    }
+
+    /// If the event changes the answer, returns the object as it was, which is null for a new one.
+    pub fn hear(&mut self, object: &Value, belongs: bool) -> Option<Value> {
+        if !self.is_news(object) {
             return None;
         }
-        let before = self.slots.insert(name(object).to_owned(), Slot::of(object, belongs)).and_then(|it| it.object());
+        let slot = Slot { is_hearsay: true, ..Slot::of(object, belongs) };
+        let before = self.slots.insert(name(object).to_owned(), slot).and_then(|it| it.object());
         before.or(belongs.then_some(Value::Null))
     }
 

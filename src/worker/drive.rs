@@ -1,4 +1,4 @@
-//! Runs the engine against the cluster: answers its reads live, and sends its writes.
+//! Runs the engine against the cluster: answers its reads, and sends its writes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,14 +9,20 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::{copies::Copies, recollection::Recollection, records, send::Sender};
 pub use super::{halt::Halt, send::Writer};
-use super::{recollection::Recollection, records, send::Sender};
 use crate::{
     cluster::{self, Cluster, Place, version_of},
     driver::{self, Answer, Api, Done, Reader},
     effects::{Change, Pace, Query, Task, Write},
     engine::{Event, Observed, Turn},
-    model::{handle::Handle, json::Json, kind::Kind, reason::Note, revision::Revision},
+    model::{
+        handle::Handle,
+        json::Json,
+        kind::Kind,
+        reason::{Note, Reason},
+        revision::Revision,
+    },
 };
 
 /// A kind of route whose conversion webhook hangs must not hold up workloads that do not use it.
@@ -48,6 +54,7 @@ pub struct Driver<'a> {
     pub(super) pace: Pace,
     /// With none, every read is live.
     pub(super) recollection: Option<&'a Recollection<'a>>,
+    pub(super) copies: Option<&'a Copies>,
     /// It changes when requests may have to leave the canary at once.
     pub(super) alarms: Option<watch::Receiver<()>>,
     /// Whether the pass was cut short after as many writes as one may make, and not by a conflict.
@@ -65,6 +72,7 @@ struct Live<'a> {
     ask_turn: Option<&'a (dyn Fn() -> Turn + Sync)>,
     alarms: Option<watch::Receiver<()>>,
     recollection: Option<&'a Recollection<'a>>,
+    copies: Option<&'a Copies>,
     versions: &'a mut BTreeSet<String>,
     list_versions: BTreeMap<Query, String>,
 }
@@ -88,6 +96,7 @@ impl<'a> Driver<'a> {
             versions: BTreeSet::new(),
             pace: Pace::default(),
             recollection: None,
+            copies: None,
             alarms: None,
             has_more_to_do: false,
             follows_any: false,
@@ -104,6 +113,7 @@ impl<'a> Driver<'a> {
             ask_turn: self.ask_turn,
             alarms: self.alarms.clone(),
             recollection: self.recollection,
+            copies: self.copies,
             versions: &mut self.versions,
             list_versions: BTreeMap::new(),
         };
@@ -124,7 +134,9 @@ impl<'a> Driver<'a> {
     async fn report(&self, mut events: Vec<Event>) {
         let (namespace, workload) = (&self.seen.namespace, &self.seen.handle.name);
         events.iter().for_each(|event| tracing::info!(namespace, workload, reason = event.reason, "{}", event.message));
-        events.retain(|event| !Note::is_detail(&event.reason));
+        let is_promoting = events.iter().any(|event| event.reason == Note::Promoting.name());
+        let is_outdated = |event: &Event| is_promoting && event.reason == Note::StepReached.name();
+        events.retain(|event| !Note::is_detail(&event.reason) && !is_outdated(event));
         let Some(meta) = self.seen.workload().filter(|_| !events.is_empty()) else { return };
         let subject = json!({"apiVersion": "apps/v1", "kind": self.seen.handle.kind.name(), "namespace": namespace, "name": workload, "uid": meta.uid});
         let cluster = self.cluster.clone();
@@ -185,6 +197,10 @@ impl Reader for Live<'_> {
         self.recollection?.recall(query).inspect(|objects| self.versions.extend(objects.iter().map(identity)))
     }
 
+    fn is_hearsay(&self, kind: Kind, name: &str) -> bool {
+        self.recollection.is_some_and(|it| it.memory().is_hearsay(kind, name))
+    }
+
     fn doubt(&mut self, kind: Kind) {
         self.recollection.into_iter().for_each(|it| _ = it.memory().forget(kind));
     }
@@ -213,7 +229,8 @@ impl Api for Live<'_> {
         let sending = Sender::new(self.cluster, self.writer, &self.namespace).send(write.clone());
         // The Events of a status would be lost with it.
         let alarms = self.alarms.clone().filter(|_| !is_status);
-        self.recollection.into_iter().for_each(|it| it.memory().note_marks(write.kind, 0));
+        self.recollection.into_iter().for_each(|it| it.memory().note_write(write.kind));
+        self.copies.into_iter().for_each(|copies| copies.note_write(write.kind, &self.namespace));
         let sent = unless_alarmed(alarms, sending).await.unwrap_or(Err(Halt::Stale));
         match (&sent, self.recollection) {
             (Ok(Some(stored)), Some(recollection)) => {

@@ -1,7 +1,10 @@
 //! Wakes idle workloads whose plan may gate their configuration. Only namespaces that allow that are watched,
 //! and only from the moment at which some plan asks for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::{
     FutureExt, StreamExt,
@@ -10,7 +13,10 @@ use futures::{
 };
 use serde_json::Value;
 
-use super::queue::{Key, Wakeup};
+use super::{
+    copies::Copies,
+    queue::{Key, Wakeup},
+};
 use crate::{
     cluster::{Cluster, watch::Seen},
     model::{
@@ -63,7 +69,12 @@ impl Known {
 }
 
 /// An empty namespace means all of them. Secrets are copied in `with_secrets`.
-pub fn wakeups(cluster: &Cluster, namespaces: &[String], with_secrets: &[String]) -> BoxStream<'static, Wakeup> {
+pub fn wakeups(
+    cluster: &Cluster,
+    namespaces: &[String],
+    with_secrets: &[String],
+    copies: &Arc<Copies>,
+) -> BoxStream<'static, Wakeup> {
     let plans = namespaces
         .iter()
         .map(|it| (Kind::Plan, it.as_str()))
@@ -74,9 +85,16 @@ pub fn wakeups(cluster: &Cluster, namespaces: &[String], with_secrets: &[String]
     // Copies that are there at the start may be those of a plan that has changed meanwhile.
     let copied =
         namespaces.iter().map(|it| (Kind::ConfigMap, it)).chain(with_secrets.iter().map(|it| (Kind::Secret, it)));
-    let is_listing = |seen: &Seen| ready(!matches!(seen, Seen::Listed));
-    let left = copied
-        .map(|(kind, namespace)| cluster.watch_metadata(kind, namespace, COPY_FOR, "").take_while(is_listing).boxed());
+    let left = copied.map(|(kind, namespace)| {
+        let (first, copies) = (cluster.watch_metadata(kind, namespace, COPY_FOR, "").take(1), copies.clone());
+        let namespace = namespace.clone();
+        let is_copy = move |seen: &Seen| {
+            let is_empty = matches!(seen, Seen::Listed);
+            is_empty.then(|| copies.note_empty(kind, &namespace));
+            ready(!is_empty)
+        };
+        first.filter(is_copy).boxed()
+    });
     let first_sign = stream::select_all(asking.chain(left)).into_future().map(|(sign, _)| sign);
     let (cluster, namespaces) = (cluster.clone(), namespaces.to_vec());
     first_sign.into_stream().filter_map(ready).flat_map(move |_| of_workloads(&cluster, &namespaces)).boxed()

@@ -30,7 +30,8 @@ pub enum Wakeup {
     /// The same for a route in another `namespace` than the workload's.
     ForeignRoute { key: Key, version: String, namespace: String },
     /// An object of this kind carries a mark of `key`, or has done until the resourceVersion `at`.
-    Marked { key: Key, kind: Kind, version: String, at: u64 },
+    /// A new task would have nothing to do during `pause`.
+    Marked { key: Key, kind: Kind, version: String, at: u64, pause: Duration },
     /// The standing watch has shown every marked object of a kind, in one namespace or, if it is empty, in all.
     Listed { kind: Kind, namespace: String },
     /// Every workload that has a task, in one namespace or, if it is empty, in all.
@@ -43,6 +44,8 @@ pub struct Inbox {
     /// The other namespaces whose routes were seen with a split of the workload.
     pub route_namespaces: Mutex<BTreeSet<String>>,
     pub memory: Mutex<Memory>,
+    /// Before the first pass.
+    pub first_pause: Duration,
     /// A remembered pod has changed.
     pub pod_news: Notify,
     bell: Notify,
@@ -125,9 +128,10 @@ impl Queue {
                 inboxes.get(&key).into_iter().for_each(|inbox| _ = lock(&inbox.doubt_rules().memory).forget(key.kind));
                 push(&mut inboxes, key, &version)
             }
-            Wakeup::Marked { key, kind, version, at } => {
+            Wakeup::Marked { key, kind, version, at, pause } => {
                 let is_new = !inboxes.contains_key(&key);
-                let inbox = inboxes.entry(key.clone()).or_default();
+                let new = || Arc::new(Inbox { first_pause: pause, ..Inbox::default() });
+                let inbox = inboxes.entry(key.clone()).or_insert_with(new);
                 // First, so that the pass which this starts looks there.
                 lock(&inbox.memory).note_marks(kind, at);
                 inbox.push(&version);

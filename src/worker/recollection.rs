@@ -14,7 +14,7 @@ use crate::{
     cluster::{self, version_of},
     effects::Query,
     memory::Memory,
-    model::{json::Json, kind::Kind},
+    model::{json::Json, kind::Kind, marks},
 };
 
 pub(super) struct Recollection<'a> {
@@ -64,12 +64,14 @@ impl<'a> Recollection<'a> {
     }
 
     pub fn recall(&self, query: &Query) -> Option<Vec<Value>> {
-        // The standing watch has shown every marked object, and only Rollgate makes more.
-        let is_shown = query.is_by_mark()
-            && (self.shared.cluster.lacks(query.kind) || self.shared.queue.has_listed(query.kind, &self.key.namespace));
+        let (Shared { cluster, queue, copies, .. }, namespace) = (self.shared, &self.key.namespace);
+        if query.labels.match_labels.contains_key(marks::COPY_FOR) && copies.are_none(query.kind, namespace) {
+            return Some(Vec::new());
+        }
+        let is_shown = query.is_by_mark() && (cluster.lacks(query.kind) || queue.has_listed(query.kind, namespace));
         let mut memory = self.memory();
-        let is_unmarked = is_shown && !memory.may_have_marks(query.kind);
-        query.is_memorable().then(|| memory.recall(query)).flatten().or(is_unmarked.then(Vec::new))
+        let remembered = query.is_memorable().then(|| memory.recall(query)).flatten();
+        remembered.or_else(|| (is_shown && memory.is_unmarked(query)).then(Vec::new))
     }
 
     /// The list, live.

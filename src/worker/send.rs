@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{halt::Halt, offline::replace_offline};
+use super::{guarded_patch, halt::Halt, offline::replace_offline};
 use crate::{
     cluster::{Cluster, Place, lease::Fence, version_of},
     effects::{Change, Write},
@@ -52,6 +52,14 @@ impl Sender {
     async fn patch(&self, place: Place<'_>, target: &Meta, patch: &Value) -> Result<Value, Halt> {
         if self.fence.is_none() && place.kind != Kind::Pod {
             return self.patch_offline(place, target, patch).await;
+        }
+        let is_busy = place.kind.is_workload() || place.kind == Kind::ReplicaSet;
+        if let Some(operations) = guarded_patch::of(target, patch).filter(|_| is_busy) {
+            match self.cluster.json_patch(place, &operations).await {
+                // A test has failed, or a policy has refused. The merge patch tells which.
+                Err(error) if matches!(error.code(), Some(409 | 422)) => {}
+                result => return Ok(result?),
+            }
         }
         let (mut patch, mut version) = (patch.clone(), target.version.clone());
         for _ in 0..PATCH_ATTEMPTS {

@@ -1,11 +1,12 @@
 //! The standing watches. They select by mark or by phase, so an idle workload costs nothing.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -16,7 +17,9 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, version_of, watch::Seen},
-    model::{custom_router::CustomRouter, handle::Handle, json::Json, kind::Kind, marks, revision::UNFINISHED},
+    model::{
+        custom_router::CustomRouter, handle::Handle, hold::Hold, json::Json, kind::Kind, marks, revision::UNFINISHED,
+    },
 };
 
 pub fn all(cluster: &Cluster, scope: &Scope) -> impl Stream<Item = Wakeup> + use<> {
@@ -56,6 +59,10 @@ fn watch(cluster: &Cluster, kind: Kind, namespace: &str) -> BoxStream<'static, W
     let changes = match kind {
         // Only its status shows a loss of pods.
         Kind::ReplicaSet => cluster.watch_objects(kind, namespace, labels, fields).boxed(),
+        // Nothing is concluded from their absence here, and a new leader must not wait for etcd to read them all.
+        _ if kind == Kind::Revision || kind.is_workload() => {
+            cluster.watch_cached(kind, namespace, labels, fields).boxed()
+        }
         _ => cluster.watch_metadata(kind, namespace, labels, fields).boxed(),
     };
     changes.map(wakeups).flat_map(stream::iter).boxed()
@@ -84,9 +91,10 @@ fn concerned(kind: Kind, object: &Value, version: String, is_alarming: bool) -> 
         (object["metadata"]["namespace"].text().to_owned(), object["metadata"]["name"].text().to_owned());
     let key = |kind, name| Key { kind, namespace: namespace.clone(), name };
     let at = version_of(object).parse().unwrap_or(0);
+    let pause = Hold::read(object).map_or(Duration::ZERO, |hold| hold.slack(Timestamp::now()).duration());
     let wake = |key: Key| {
         let alarm = is_alarming.then(|| Wakeup::Alarm { key: key.clone(), version: version.clone() });
-        std::iter::once(Wakeup::Marked { key, kind, version: version.clone(), at }).chain(alarm)
+        std::iter::once(Wakeup::Marked { key, kind, version: version.clone(), at, pause }).chain(alarm)
     };
     match kind {
         kind if kind.is_workload() => wake(key(kind, name)).collect(),

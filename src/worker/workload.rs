@@ -78,7 +78,7 @@ pub async fn attend(shared: &Shared, key: &Key, inbox: &Arc<Inbox>) {
         failures: 0,
         was_refused: false,
     };
-    let mut pause = Some(Duration::ZERO);
+    let mut pause = Some(inbox.first_pause);
     while let Some(length) = pause {
         let permit = attendant.await_turn(length).await;
         let mut driver = attendant.driver(&handle, ask_turn.as_ref().map(|ask| ask as _));
@@ -125,6 +125,7 @@ impl<'a> Attendant<'a> {
         driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));
         driver.recollection = self.recollection.begin_pass().then_some(self.recollection);
+        driver.copies = Some(&shared.copies);
         driver.is_retry = self.was_refused;
         driver.ask_turn = ask_turn;
         driver.pace = std::mem::take(&mut self.pace);

@@ -6,12 +6,8 @@ use crate::engine::config;
 use crate::engine::pass::{Flow, Pass, write};
 use crate::engine::steering::{budgets, intents};
 use crate::engine::{pods, pods::holds};
-use crate::model::{Kind, Span, lineage::surplus, marks};
+use crate::model::{Kind, lineage::surplus, marks};
 
-/// Changes that land within this of each other, such as a workload and its plan in one apply, give one run.
-const QUIET: Span = Span::seconds(1);
-/// Helm and its like write ConfigMaps first, and workloads some time later.
-const QUIET_AFTER_CONFIG: Span = Span::seconds(3);
 /// So many revisions may outstay `historyLimit` while the webhook for records is down.
 const MOST_UNSENT_RECORDS: usize = 100;
 
@@ -45,8 +41,7 @@ fn tend(pass: &mut Pass<'_>) -> Flow {
     let wanted =
         rejected.is_none() || hold.bypass.is_some() || newly_ungated || failed.is_some_and(|it| it.revival().is_some());
     pods.guard(pass, workload, hold)?;
-    let quiet = if hold.is_config_edit { QUIET_AFTER_CONFIG } else { QUIET };
-    if wanted && (hold.bypass.is_some() || pass.is_due(quiet.after(hold.requested_at))) {
+    if wanted && (hold.bypass.is_some() || pass.is_due(hold.quiet_until())) {
         let flow = config::sync(pass);
         pass.attempt(flow)?;
         return new_revision::create(pass, workload, hold, failed);

@@ -230,6 +230,23 @@ impl Observed {
         self.workload.as_ref().is_some_and(|workload| workload.hold.is_some()) || self.active_revision().is_some()
     }
 
+    pub(crate) fn is_handed_over(&self) -> bool {
+        self.hold().is_some_and(Hold::is_handed_over)
+    }
+
+    fn hold(&self) -> Option<&Hold> {
+        self.workload.as_ref()?.hold.as_ref()
+    }
+
+    /// Whether stable has a ReplicaSet with no pod that serves.
+    pub(crate) fn has_empty_stable(&self) -> bool {
+        self.replica_sets.values().any(|set| set.available == 0 && self.hold().is_some_and(|it| it.stable == set.hash))
+    }
+
+    pub(crate) fn size_of(&self, set: &str) -> u32 {
+        self.replica_sets.get(set).map_or(0, |set| set.size)
+    }
+
     /// Whether a patch of a route only removes the workload's split, or gives the canary less of what it has.
     pub(crate) fn adds_no_requests(&self, write: &Write, patch: &Value) -> bool {
         let Some(route) = self.routes.get(&(write.kind, write.target.name.clone())) else { return false };

@@ -32,8 +32,8 @@ impl Layout for ByReplicaSet {
         true
     }
 
-    fn selector(&self, _: Option<&Workload>, set: &ReplicaSet) -> Selector {
-        Selector::label(marks::POD_HASH, &set.pod_hash)
+    fn selector(&self, workload: Option<&Workload>, set: &ReplicaSet) -> Selector {
+        workload.map(|it| it.selector.clone()).unwrap_or_default().and(marks::POD_HASH, &set.pod_hash)
     }
 
     fn has_pod(&self, _: Option<&Workload>, set: &ReplicaSet, pod: &Pod) -> bool {
@@ -101,7 +101,7 @@ impl Pods for ByReplicaSet {
     }
 
     fn accept(&self, run: &Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow {
-        run.canary().filter(|set| set.floor.is_some()).map_or(Ok(()), sizes::ensure_unsized)?;
+        run.candidate().filter(|set| set.floor.is_some()).map_or(Ok(()), sizes::ensure_unsized)?;
         if hold.is_handed_over() && !run.is_overtaken() {
             return holds::ship(proof, workload);
         }

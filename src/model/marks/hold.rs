@@ -9,9 +9,14 @@ use super::keys::{HELD, HOLD};
 use crate::model::values::{
     hash::text_hash,
     json::{Json, is_false},
+    span::Span,
 };
 
 const MOST_REPLACED: usize = 10;
+/// One apply can bring a template, and only then the plan's new gate or the route. Nothing may start before those.
+const QUIET: Span = Span::seconds(1);
+/// Helm and its like write ConfigMaps first, and workloads some time later.
+const QUIET_AFTER_CONFIG: Span = Span::seconds(3);
 
 /// Starts the message of the Deployment condition that reports a rejection.
 pub const REJECTION_PREFIX: &str = "Rollgate rejected ";
@@ -46,6 +51,9 @@ pub struct Hold {
     /// The last change came from an edit of the configuration.
     #[serde(rename = "configEdit", skip_serializing_if = "is_false")]
     pub is_config_edit: bool,
+    /// Stable serves, and the change takes no label, port or configuration from it. So nothing is urgent.
+    #[serde(rename = "plain", skip_serializing_if = "is_false")]
+    pub is_plain: bool,
     /// A resourceVersion from before the ConfigMaps that the change drops can have been pruned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_version: Option<String>,
@@ -111,6 +119,17 @@ impl Hold {
     /// Whether the workload's own controller may roll out the stored template.
     pub(crate) fn is_handed_over(&self) -> bool {
         self.released
+    }
+
+    /// Changes that land before this moment give one revision.
+    pub(crate) fn quiet_until(&self) -> Timestamp {
+        if self.is_config_edit { QUIET_AFTER_CONFIG } else { QUIET }.after(self.requested_at)
+    }
+
+    /// How long the worker need not even look.
+    pub(crate) fn slack(&self, now: Timestamp) -> Span {
+        let can_wait = self.is_plain && self.bypass.is_none() && now < self.quiet_until();
+        if can_wait { Span::between(now, self.quiet_until()).min(QUIET) } else { Span::ZERO }
     }
 
     pub(crate) fn note_replaced(&mut self, release: &str) {

@@ -49,6 +49,18 @@ impl Selector {
         shared.next() == Some(true) && shared.all(|is_equal| is_equal)
     }
 
+    /// Whether the other has all of its terms.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        self.match_labels.iter().all(|(key, value)| other.match_labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|expression| other.match_expressions.contains(expression))
+    }
+
+    pub(crate) fn and(&self, key: &str, value: &str) -> Self {
+        let mut narrower = self.clone();
+        narrower.match_labels.insert(key.to_owned(), value.to_owned());
+        narrower
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|expression| {

@@ -68,8 +68,8 @@ impl Feeds {
     }
 
     pub fn recall(&mut self, query: &Query) -> Option<Vec<Object>> {
-        let is_unmarked = query.is_by_mark() && !self.memory.may_have_marks(query.kind);
-        let found = query.is_memorable().then(|| self.memory.recall(query)).flatten().or(is_unmarked.then(Vec::new))?;
+        let remembered = query.is_memorable().then(|| self.memory.recall(query)).flatten();
+        let found = remembered.or_else(|| (query.is_by_mark() && self.memory.is_unmarked(query)).then(Vec::new))?;
         Some(found.into_iter().map(Object::new).collect())
     }
 

@@ -114,6 +114,10 @@ impl Reader for Link<'_> {
         Some(objects)
     }
 
+    fn is_hearsay(&self, kind: Kind, name: &str) -> bool {
+        self.feeds.memory.is_hearsay(kind, name)
+    }
+
     fn doubt(&mut self, kind: Kind) {
         self.feeds.memory.forget(kind);
     }
@@ -136,8 +140,8 @@ impl Api for Link<'_> {
             return Ok(Err(POLICY.into()));
         }
         let before = self.store.get(write.kind, &write.target.name).unwrap_or_default();
+        self.feeds.memory.note_write(write.kind);
         let stored = apply(self.store, write);
-        self.feeds.memory.note_marks(write.kind, 0);
         match &stored {
             Ok(Some(stored)) => self.feeds.memory.learn(write.kind, stored),
             _ => self.doubt(write.kind),

@@ -63,12 +63,18 @@ impl Staleness {
             Kind::Revision if is_promoting(after) && !is_promoting(before) => "promoted",
             _ => return Ok(()),
         };
-        let matters = |kind: Kind| match kind {
+        let matters = |query: &Query| match query.kind {
             Kind::Service | Kind::HttpRoute | Kind::PodDisruptionBudget => false,
             Kind::Plan | Kind::ClusterPlan | Kind::Namespace => deed == "promoted",
+            // The promotion has judged the pods, and the hand-over only carries it out.
+            Kind::ReplicaSet | Kind::Pod | Kind::EndpointSlice if deed == "shipped" && kind == Kind::Deployment => {
+                false
+            }
+            // Stable is not what a weight or a promotion is judged by.
+            Kind::ReplicaSet => deed == "deleted" || query.is_by_mark(),
             _ => true,
         };
-        match self.untrue.iter().find(|(query, _)| matters(query.kind)) {
+        match self.untrue.iter().find(|(query, _)| matters(query)) {
             Some((query, name)) => {
                 Err(format!("Memory: a pass has {deed} on an old view of {} {name}", query.kind.name()))
             }

@@ -8,7 +8,7 @@ use crate::engine::pass::{Flow, Known, Stop, write};
 use crate::engine::pods::holds;
 use crate::engine::record::Run;
 use crate::engine::steering::{CaughtUp, bridges, intents, services, splits};
-use crate::model::{Hold, Kind, Selector, Span, marks};
+use crate::model::{Hold, Kind, Span, marks};
 use crate::workloads::{Pod, ReplicaSet, Workload};
 
 const STABLE_PATIENCE: Span = Span::seconds(5);
@@ -105,10 +105,17 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
             splits::lag(run)?.map_or(Ok(()), |lag| run.wait_for(0, lag))?;
         }
     }
-    freeze(run, workload, canary, 0)?;
+    let has_floor = canary.floor.is_some_and(|floor| floor <= workload.replicas);
+    if has_floor {
+        fix_others(run, workload, canary, (canary.size.min(workload.replicas), 0), intended)?;
+    } else {
+        freeze(run, workload, canary, 0)?;
+    }
     if !seen.is_owned(canary) {
         let owner = workload.meta.as_controller(Kind::Deployment);
-        let metadata = json!({"labels": canary.template["metadata"]["labels"], "ownerReferences": [owner]});
+        let mut metadata = json!({"labels": canary.template["metadata"]["labels"], "ownerReferences": [owner]});
+        // From here on it may grow, and a floor now saves a write later.
+        json_patch::merge(&mut metadata, &sizes::floor_intent(&seen.handle.name, canary.size));
         return write::patch(Kind::ReplicaSet, &canary.meta, json!({"metadata": metadata}));
     }
     // Unpaused sooner, a controller that has not seen the adoption would make a second ReplicaSet.
@@ -121,7 +128,18 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
 
 /// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.
 pub(super) fn freeze(run: &Run<'_, '_>, workload: &Workload, candidate: &ReplicaSet, least_stable: u32) -> Flow {
-    fix_sizes(run, workload, candidate, least_stable, |set| set.intent.unwrap_or(set.size))
+    fix_sizes(run, workload, candidate, least_stable, intended)
+}
+
+fn intended(set: &ReplicaSet) -> u32 {
+    set.intent.unwrap_or(set.size)
+}
+
+/// Once Recreate has stopped stable, only the new pods run, and they follow a scale.
+fn is_alone(run: &Run<'_, '_>, workload: &Workload, candidate: &ReplicaSet) -> bool {
+    let has_replaced =
+        candidate.size > 0 || run.seen.owned().all(|set| set.meta.uid == candidate.meta.uid || !set.is_active());
+    workload.recreates && run.plan.steps.is_empty() && run.status.outcome.is_none() && has_replaced
 }
 
 fn fix_sizes(
@@ -131,20 +149,26 @@ fn fix_sizes(
     least_stable: u32,
     present: fn(&ReplicaSet) -> u32,
 ) -> Flow {
-    let (seen, replicas) = (run.seen, workload.replicas);
-    let kept = |set: &ReplicaSet| present(set).min(replicas);
-    let share = replace::canary_size(run, workload, run.step());
-    let is_going = run.status.outcome.is_some() || run.status.bypass.is_some();
-    // Once Recreate has stopped stable, only the new pods run, and they follow a scale.
-    let has_replaced =
-        candidate.size > 0 || seen.owned().all(|set| set.meta.uid == candidate.meta.uid || !set.is_active());
-    let is_alone = workload.recreates && run.plan.steps.is_empty() && run.status.outcome.is_none() && has_replaced;
+    let kept = present(candidate).min(workload.replicas);
     let size = match () {
-        () if is_alone => replicas,
-        () if is_going => kept(candidate),
-        () => kept(candidate).max(share),
+        () if is_alone(run, workload, candidate) => workload.replicas,
+        () if run.status.outcome.is_some() || run.status.bypass.is_some() => kept,
+        () => kept.max(replace::canary_size(run, workload, run.step())),
     };
-    sizes::ensure_size(&seen.handle.name, candidate, size)?;
+    sizes::ensure_size(&run.seen.handle.name, candidate, size)?;
+    fix_others(run, workload, candidate, (size, least_stable), present)
+}
+
+/// Fixes the sizes beside a candidate of `size` pods.
+fn fix_others(
+    run: &Run<'_, '_>,
+    workload: &Workload,
+    candidate: &ReplicaSet,
+    (size, least_stable): (u32, u32),
+    present: fn(&ReplicaSet) -> u32,
+) -> Flow {
+    let (seen, replicas, is_alone) = (run.seen, workload.replicas, is_alone(run, workload, candidate));
+    let kept = |set: &ReplicaSet| present(set).min(replicas);
     for set in seen.owned().filter(|set| set.meta.uid != candidate.meta.uid) {
         let is_stable = seen.stable().is_some_and(|stable| stable.meta.uid == set.meta.uid);
         if is_stable && !workload.recreates {
@@ -171,17 +195,27 @@ fn floor<'a>(run: &Run<'_, 'a>, workload: &Workload) -> Flow<Option<(&'a Replica
 }
 
 /// Lifts the size intents, once the controller knows that the Deployment is no longer paused.
+///
+/// While it rolls, the new ReplicaSet keeps some floor, since only a marked one may keep the controller's copy of the hold.
 pub(super) fn lift_sizes(seen: &Known<'_>, workload: &Workload, floor: Option<(&ReplicaSet, u32)>) -> Flow {
+    let (name, new) = (&seen.handle.name, seen.owned_with(&workload.hash));
+    let stays_marked = |set: &ReplicaSet| {
+        new.is_some_and(|new| new.meta.uid == set.meta.uid) && (set.floor.is_some() || !is_rolled_out(seen, workload))
+    };
     seen.owned().filter(|_| workload.observed).try_for_each(|set| match floor {
-        Some((kept, least)) if kept.meta.uid == set.meta.uid => sizes::ensure_floor(&seen.handle.name, set, least),
+        Some((kept, least)) if kept.meta.uid == set.meta.uid => sizes::ensure_floor(name, set, least),
+        _ if stays_marked(set) => {
+            sizes::ensure_floor(name, set, set.floor.filter(|floor| *floor <= workload.replicas).unwrap_or(0))
+        }
         _ => sizes::ensure_unsized(set),
     })
 }
 
 /// A `rollgate restart` that was killed has left a pod of the old template, which no controller replaces.
 pub(super) fn dismiss_stand_ins(seen: &Known<'_>) -> Flow {
-    let pods = seen.pods(&Selector::label(marks::STAND_IN, &seen.handle.id()))?;
-    let is_own = |pod: &&&Pod| !pod.meta.deleting && seen.workload().is_some_and(|it| it.meta.controls(&pod.meta));
+    let Some(workload) = seen.workload() else { return Ok(()) };
+    let pods = seen.pods(&workload.selector.and(marks::STAND_IN, &seen.handle.id()))?;
+    let is_own = |pod: &&&Pod| !pod.meta.deleting && workload.meta.controls(&pod.meta);
     pods.iter().filter(is_own).try_for_each(|pod| write::delete(Kind::Pod, &pod.meta))
 }
 

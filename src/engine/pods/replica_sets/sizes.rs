@@ -13,6 +13,11 @@ fn size_intent(workload: &str, replicas: u32) -> Value {
     write::intent(&workload.into(), marks::SIZE, Some(to_text(&size)))
 }
 
+pub(super) fn floor_intent(workload: &str, replicas: u32) -> Value {
+    let floor = Size { workload: workload.to_owned(), replicas, or_more: true };
+    write::intent(&workload.into(), marks::SIZE, Some(to_text(&floor)))
+}
+
 pub(super) fn ensure_size(workload: &str, set: &ReplicaSet, replicas: u32) -> Flow {
     if (set.intent, set.size) == (Some(replicas), replicas) {
         return Ok(());
@@ -26,12 +31,7 @@ pub(super) fn ensure_floor(workload: &str, set: &ReplicaSet, replicas: u32) -> F
     if set.floor == Some(replicas) {
         return Ok(());
     }
-    let floor = to_text(&Size { workload: workload.to_owned(), replicas, or_more: true });
-    write::patch(
-        Kind::ReplicaSet,
-        &set.meta,
-        json!({"metadata": write::intent(&workload.into(), marks::SIZE, Some(floor))}),
-    )
+    write::patch(Kind::ReplicaSet, &set.meta, json!({"metadata": floor_intent(workload, replicas)}))
 }
 
 pub(crate) fn ensure_unsized(set: &ReplicaSet) -> Flow {
