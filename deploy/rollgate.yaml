@@ -4720,6 +4720,45 @@ metadata:
     app.kubernetes.io/name: rollgate
     app.kubernetes.io/instance: rollgate
 webhooks:
+# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
+# This one comes first, or it would be asked again about what its twin has just held.
+- name: workload-rest.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/workload
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !(object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 # A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
 - name: workload.rollgate.dev
   admissionReviewVersions: [v1]
@@ -4828,44 +4867,6 @@ webhooks:
             || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
             || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit))))
-  - name: not-releasing
-    expression: |-
-      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
-        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
-        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
-# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
-- name: workload-rest.rollgate.dev
-  admissionReviewVersions: [v1]
-  sideEffects: None
-  reinvocationPolicy: IfNeeded
-  failurePolicy: Ignore
-  timeoutSeconds: 2
-  clientConfig:
-    service:
-      name: rollgate-webhook
-      namespace: rollgate-system
-      path: /admit/workload
-  rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
-  namespaceSelector:
-    matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
-  objectSelector:
-    matchExpressions:
-    - {key: rollgate.dev/held, operator: Exists}
-  matchConditions:
-  - name: concerns-rollgate
-    expression: |-
-      !(object.spec.template != oldObject.spec.template
-        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
-        pair[0].metadata[?part].orValue({}).exists(key,
-          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
-          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
-        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
-          && (object.spec.?paused != oldObject.spec.?paused
-            || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
-            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
-            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
@@ -5484,6 +5485,32 @@ webhooks:
       !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# It only makes the revision cheaper to write.
+- name: revision-own.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/revision
+  rules:
+  - {apiGroups: ["rollgate.dev"], apiVersions: [v1], resources: [rolloutrevisions], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
 # The worker checks a plan again before it follows it, so this entry need not block.
 - name: plan.rollgate.dev
   admissionReviewVersions: [v1]
@@ -5567,6 +5594,7 @@ spec:
         request.resource.resource == 'rolloutrevisions' && request.?subResource.orValue('') == '' ? true
         : request.options.?fieldManager.orValue('') == 'rollgate-release' ? authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.resource.resource == 'namespaces' ? object.metadata.name : request.namespace).check('bypass').allowed()
         : request.resource.resource == 'namespaces' || (request.resource.group == 'apps' && !(request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
+          && object.metadata.?annotations[?'rollgate.dev/hold'].orValue('').matches('"(bypass|notice)":')
           && object.metadata.?annotations[?'rollgate.dev/hold'] != oldObject.metadata.?annotations[?'rollgate.dev/hold']))
   variables:
   # An annotation cannot ask the authorizer, so the condition above has done that.
@@ -5627,9 +5655,16 @@ spec:
     resourceRules:
     - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
   matchConditions:
-  - name: not-releasing
+  # Only for speed: the API server converts both objects once for this, and three more times for the validations.
+  - name: may-be-refused
     expression: |-
-      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+      ![[oldObject, object].map(it, it.metadata.?labels[?'rollgate.dev/held'].orValue(''))].all(held,
+        object.metadata.?labels[?'rollgate.dev/plan'] == oldObject.metadata.?labels[?'rollgate.dev/plan']
+        && (held[1] in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+          || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete')
+        && (held[1] == 'waiting' || ((held[0] in ['', 'released'] || held[1] == 'rejected' || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
+          && object.spec.template == oldObject.spec.template)))
+      && !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
         && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
   variables:

@@ -21,6 +21,7 @@ spec:
         request.resource.resource == 'rolloutrevisions' && request.?subResource.orValue('') == '' ? true
         : request.options.?fieldManager.orValue('') == 'rollgate-release' ? {{ include "rollgate.cel.mayBypass" "request.resource.resource == 'namespaces' ? object.metadata.name : request.namespace" }}
         : request.resource.resource == 'namespaces' || (request.resource.group == 'apps' && !({{ include "rollgate.cel.own" . }})
+          && object.metadata.?annotations[?'rollgate.dev/hold'].orValue('').matches('"(bypass|notice)":')
           && object.metadata.?annotations[?'rollgate.dev/hold'] != oldObject.metadata.?annotations[?'rollgate.dev/hold']))
   variables:
   # An annotation cannot ask the authorizer, so the condition above has done that.

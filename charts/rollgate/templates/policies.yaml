@@ -10,9 +10,16 @@ spec:
     resourceRules:
     - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
   matchConditions:
-  - name: not-releasing
+  # Only for speed: the API server converts both objects once for this, and three more times for the validations.
+  - name: may-be-refused
     expression: |-
-      !{{ $releasing | indent 6 | trim }}
+      ![[oldObject, object].map(it, it.metadata.?labels[?'rollgate.dev/held'].orValue(''))].all(held,
+        object.metadata.?labels[?'rollgate.dev/plan'] == oldObject.metadata.?labels[?'rollgate.dev/plan']
+        && (held[1] in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+          || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete')
+        && (held[1] == 'waiting' || ((held[0] in ['', 'released'] || held[1] == 'rejected' || {{ $own }})
+          && object.spec.template == oldObject.spec.template)))
+      && !{{ $releasing | indent 6 | trim }}
   variables:
   - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
   - {name: is, expression: "object.metadata.?labels[?'rollgate.dev/held'].orValue('')"}

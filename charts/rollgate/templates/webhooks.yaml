@@ -64,6 +64,9 @@ kind: MutatingWebhookConfiguration
   annotations: {{ toJson . }}
   {{- end }}
 webhooks:
+# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
+# This one comes first, or it would be asked again about what its twin has just held.
+{{- include "rollgate.webhook" (merge (dict "name" "workload-rest" "label" "held" "when" (printf "!%s" $change)) $workloads $rest) }}
 # A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
 {{- include "rollgate.webhook" (merge (dict "name" "workload" "label" "plan" "namespacePlan" "DoesNotExist"
   "when" (printf "oldObject == null ? %s || %s : %s" $held $snapshotted $change)) $workloads $strict) }}
@@ -71,8 +74,6 @@ webhooks:
   "when" (printf "oldObject == null ? %s || %s || %s : %s" $held $snapshotted $labelled $change)) $workloads $strict) }}
 {{- include "rollgate.webhook" (merge (dict "name" "held-workload" "label" "held" "without" "plan" "namespacePlan" "DoesNotExist"
   "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $workloads $strict) }}
-# Each entry named "rest" takes the updates that its strict twin skips, and lets them pass while Rollgate is down.
-{{- include "rollgate.webhook" (merge (dict "name" "workload-rest" "label" "held" "when" (printf "!%s" $change)) $workloads $rest) }}
 {{- include "rollgate.webhook" (merge (dict "name" "workload-status" "group" "apps" "resource" "deployments/status, daemonsets/status" "label" "held"
   "when" (printf "object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'\n|| object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))\n|| %s" $marksDiffer)) $rest) }}
 {{- include "rollgate.webhook" (merge (dict "name" "replicaset" "group" "apps" "resource" "replicasets" "operations" "CREATE, UPDATE"
@@ -96,6 +97,9 @@ webhooks:
 {{- end }}
 {{- include "rollgate.webhook" (merge (dict "name" "revision" "group" "rollgate.dev" "resource" "rolloutrevisions"
   "when" (printf "!(%s) && !(%s)" $own (include "rollgate.cel.collector" .))) $strict) }}
+# It only makes the revision cheaper to write.
+{{- include "rollgate.webhook" (merge (dict "name" "revision-own" "hook" "revision" "group" "rollgate.dev" "resource" "rolloutrevisions"
+  "operations" "CREATE" "when" $own) $rest) }}
 # The worker checks a plan again before it follows it, so this entry need not block.
 {{- include "rollgate.webhook" (merge (dict "name" "plan" "group" "rollgate.dev" "resource" "rolloutplans, clusterrolloutplans" "operations" "CREATE, UPDATE"
   "when" "oldObject == null || object.metadata.?annotations != oldObject.metadata.?annotations\n|| object.exists(key, !(key in ['metadata', 'status']) && object[?key] != oldObject[?key])") $rest) }}
