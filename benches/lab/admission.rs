@@ -1,7 +1,4 @@
 //! What admission costs: through the API server, and by itself.
-//!
-//! A faster handler cannot meet the target for a gated update. By the API server's own histograms, most of the gap is in
-//! the admission policies, the match conditions, and converting and patching objects. The baseline has none of those.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -57,14 +54,8 @@ const PARTS: [[&str; 3]; 5] = [
 
 /// The milliseconds that each of [`PARTS`] has taken so far.
 fn spent(bench: &Bench) -> [f64; 5] {
-    let api = &bench.lab.api;
-    let theirs =
-        api.runtime.block_on(api.client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()));
-    let all = theirs.unwrap() + &bench.lab.server.health(1, "/metrics").unwrap().body;
-    PARTS.map(|[_, name, series]| {
-        let sums = all.lines().filter(|line| line.starts_with(&format!("{name}_sum")) && line.contains(series));
-        sums.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() * 1000.0).sum()
-    })
+    let all = usage::api_server_metrics(bench) + &bench.lab.server.health(1, "/metrics").unwrap().body;
+    PARTS.map(|[_, name, series]| usage::sum(&all, &format!("{name}_sum"), &[series]) * 1000.0)
 }
 
 /// A replica takes a Lease that stays unchanged.
@@ -91,17 +82,18 @@ fn profile(bench: &Bench, count: usize) {
 }
 
 pub fn update(bench: &Bench) {
-    let (api, count) = (&bench.lab.api, bench.size(500, 3));
+    let (api, count) = (&bench.lab.api, bench.size(300, 3));
     let rule =
         json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"]});
-    let entry = json!({"rules": [rule], "objectSelector": {"matchLabels": {"arm": "allowed"}}});
-    webhook::register(&bench.lab, "allow", entry, async || true);
+    let entry = |arm: &str| json!({"rules": [rule], "objectSelector": {"matchLabels": {"arm": arm}}});
+    webhook::register(&bench.lab, "allow", entry("allowed"), async || true);
+
     send_all(
         api,
         [cluster::namespace("update"), cluster::cluster_plan("update", &json!({"gates": {"confirmRollout": {}}}))],
     );
     // Rollgate's webhooks and policies leave its own namespace out, so the baselines are there.
-    let arms = [("update", "gated"), (NAMESPACE, "allowed"), (NAMESPACE, "bare")];
+    let arms = [("update", "gated"), (NAMESPACE, "allowed"), (NAMESPACE, "bare"), (NAMESPACE, "paused")];
     let mut samples = arms.map(|_| Samples::default());
     let changes = Watch::start(api, "", "deployments?labelSelector=arm");
     for index in 0..count {
@@ -111,7 +103,8 @@ pub fn update(bench: &Bench) {
             send(api, create(namespace, "deployments", object));
         }
     }
-    changes.until_many(3 * count, cluster::is_rolled_out);
+    changes.until_many(arms.len() * count, cluster::is_rolled_out);
+    webhook::register_pausing(&bench.lab, entry("paused"));
     // With the worker at work on the same two cores, every arm would measure that.
     let (server, lease) =
         (&bench.lab.server, json!({"spec": {"holderIdentity": "bench", "leaseDurationSeconds": 3600}}));
@@ -121,9 +114,9 @@ pub fn update(bench: &Bench) {
     server.await_admission();
     profile(bench, count);
     for index in 0..count {
-        for arm in (0..3).map(|turn| (turn + index) % 3) {
+        for arm in (0..arms.len()).map(|turn| (turn + index) % arms.len()) {
             let request = change(arms[arm].0, &format!("{}-{index}", arms[arm].1), 2);
-            assert_eq!(samples[arm].time(|| send(api, request))["spec"]["paused"] == true, arm == 0);
+            assert_eq!(samples[arm].time(|| send(api, request))["spec"]["paused"] == true, arm == 0 || arm == 3);
             std::thread::sleep(PACE);
             keep_lease(bench, index);
         }
@@ -134,6 +127,7 @@ pub fn update(bench: &Bench) {
         table::medians(&format!("A gated update, against {name}"), "ms", &samples[0], &samples[baseline]);
         table::tails("The same", &samples[0], &samples[baseline]);
     }
+    table::medians("A webhook that only pauses, against one that allows everything", "ms", &samples[3], &samples[1]);
 }
 
 /// The request for a new image on a stored Deployment, and that object's size.

@@ -24,6 +24,8 @@ use tokio::{
 use crate::webhook;
 
 pub const PROMETHEUS: &str = "10.2.0.8:9090";
+/// The seconds that a restart of the API server counts as lasting.
+pub const ROUTER_RECOVERY: u64 = 90;
 const RELAY: &str = "10.0.0.1:6444";
 /// With these, the certificate and its CA are replaced many times in a soak.
 const SHORT_LIVED: [&str; 2] = ["--cert-lifetime=90s", "--ca-lifetime=5m"];
@@ -102,7 +104,13 @@ impl<'a> Faults<'a> {
                 last();
                 server.start(victim, &SHORT_LIVED);
             }
-            Fault::RestartApiServer => self.lab.restart_api_server().unwrap(),
+            Fault::RestartApiServer => {
+                // A pod must outlast the router's view of it, which stands still until its watches resume.
+                self.lab.kubelet.set_lingering(true);
+                self.lab.restart_api_server().unwrap();
+                last();
+                self.lab.kubelet.set_lingering(false);
+            }
             Fault::CutWatches => drop(std::mem::take(&mut *lock(&self.connections))),
             Fault::SlowWrites | Fault::RefusedWrites => last(),
             Fault::HangingPrometheus => {

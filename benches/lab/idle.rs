@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     Bench, audit,
     cluster::{self, Watch, create, deployment, send_all},
+    herd::{self, Herd},
     reaction,
     table::{self, Samples},
     usage,
@@ -74,17 +75,21 @@ fn fill(bench: &Bench, model: &Value, namespaces: std::ops::Range<usize>) {
     bench.lab.server.restore();
 }
 
+/// A new leader lists once before it watches.
+fn await_first_lists(bench: &Bench) {
+    rollgate_lab::until("the first lists to end", || {
+        audit::during(bench, || std::thread::sleep(Duration::from_secs(1))).iter().all(|it| it.verb == "watch")
+    });
+}
+
 pub fn run(bench: &Bench) {
-    let (empty, model) = (starts(bench), finished_revision(bench));
+    let (empty, takeovers, model) = (starts(bench), reaction::takeovers(bench, "early"), finished_revision(bench));
     cluster::send(&bench.lab.api, cluster::cluster_plan("idle", &json!({"steps": [{"weight": 50}]})));
-    let (all, each, quiet) = (bench.size(100, 2), bench.size(100, 1), Duration::from_secs(bench.size(30, 1) as u64));
+    let (all, each, quiet) = (bench.size(100, 2), bench.size(100, 1), Duration::from_secs(bench.size(20, 1) as u64));
     let resident = [0..all.div_ceil(10), all.div_ceil(10)..all].map(|namespaces| {
         let count = namespaces.end * each;
         fill(bench, &model, namespaces);
-        // A new leader lists once before it watches.
-        rollgate_lab::until("the first lists to end", || {
-            audit::during(bench, || std::thread::sleep(Duration::from_secs(1))).iter().all(|it| it.verb == "watch")
-        });
+        await_first_lists(bench);
         let calls = audit::during(bench, || std::thread::sleep(quiet)).iter().filter(|it| it.verb != "watch").count();
         table::plain(
             &format!("Requests in {quiet:?} with {count} idle workloads, but for the Lease and watches"),
@@ -101,5 +106,16 @@ pub fn run(bench: &Bench) {
         &resident[0],
     );
     table::medians(&format!("Start to ready with {count} workloads, against none"), "ms", &starts(bench), &empty);
-    reaction::decision(bench, "idle-0", count);
+    let what = format!("Winning the Lease to a waiting rollback's write among {count} past revisions, against none");
+    table::medians(&what, "ms", &reaction::takeovers(bench, "late"), &takeovers);
+    await_first_lists(bench);
+    let mut decisions = reaction::Decisions::new(bench, "idle-0");
+    decisions.measure(&format!("among {count} workloads"), |taken| taken < bench.size(147, 1));
+    herd::prepare(bench, "busy");
+    let busy = bench.size(500, 2);
+    let herd = Herd::new(bench, "busy", Some("busy"), (busy, 2));
+    std::thread::scope(|threads| {
+        let rolling = threads.spawn(|| herd.roll(bench, busy, 2));
+        decisions.measure(&format!("during {busy} rollouts"), |_| !rolling.is_finished());
+    });
 }

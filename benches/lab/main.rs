@@ -1,6 +1,6 @@
 //! `cargo bench [-- GROUP...]` measures a release build, each group in a lab of its own, and prints a table.
 //!
-//! `cargo test --bench lab` runs every group in one lab at a tiny size, which shows only that they work.
+//! `cargo test --bench lab` runs every group at a tiny size, which shows only that they work.
 
 mod admission;
 mod audit;
@@ -8,8 +8,11 @@ mod cluster;
 mod crowd;
 mod faults;
 mod flood;
+mod herd;
 mod idle;
+mod node;
 mod reaction;
+mod requests;
 mod restarts;
 mod soak;
 mod table;
@@ -26,16 +29,21 @@ use rollgate_lab::{
     server::NAMESPACE,
 };
 
+/// The product's own, for the servers that it is compared with.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Group = (&'static str, fn(&Bench));
 
 /// The last two run only when they are named.
-const GROUPS: [Group; 11] = [
+const GROUPS: [Group; 12] = [
     ("update", admission::update),
     ("review", admission::review),
     ("flood", flood::run),
     ("rollback", reaction::rollback),
     ("crowd", crowd::run),
-    ("writes", throughput::writes),
+    ("writes", requests::run),
+    ("node", node::run),
     ("many", throughput::many),
     ("endurance", throughput::endurance),
     ("idle", idle::run),
@@ -61,11 +69,13 @@ fn main() -> Result<ExitCode> {
     if let Some(sandbox) = Sandbox::current()? {
         let chosen = fs::read_to_string(sandbox.directory.join("groups"))?;
         let bench = Bench { lab: Lab::start(sandbox, Path::new(env!("CARGO_BIN_EXE_rollgate")))?, is_full };
-        // The lab turns every option on, and these figures are for the chart's defaults.
-        let values = "replicaCount=0,egress.allow={10.2.0.0/24}";
-        bench.lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --set {values}")).ok();
-        bench.lab.server.stop_all();
-        bench.lab.server.restore();
+        if bench.lab.sandbox.nodes == Nodes::Simulated {
+            // The lab turns every option on, and these figures are for the chart's defaults.
+            let values = "replicaCount=0,egress.allow={10.2.0.0/24}";
+            bench.lab.helm(&format!("upgrade rollgate charts/rollgate -n {NAMESPACE} --set {values}")).ok();
+            bench.lab.server.stop_all();
+            bench.lab.server.restore();
+        }
         GROUPS.iter().filter(|(name, _)| chosen.split(' ').any(|it| it == *name)).for_each(|(_, run)| run(&bench));
         std::process::exit(0);
     }
@@ -76,14 +86,21 @@ fn main() -> Result<ExitCode> {
         chosen.extend(&all[..all.len() - 2 * usize::from(is_full)]);
     }
     table::heading();
-    for groups in chosen.chunks(if is_full { 1 } else { all.len() }) {
+    if let Some(obstacle) = sandbox::real_node_obstacle().filter(|_| chosen.contains(&"node")) {
+        table::plain("The group node is skipped", &obstacle);
+        chosen.retain(|it| *it != "node");
+    }
+    if !is_full {
+        chosen.sort_by_key(|it| *it == "node");
+    }
+    for groups in chosen.chunk_by(|_, next| !is_full && *next != "node") {
         let prepare = |directory: &Path| {
             if groups.iter().any(|it| ["writes", "idle"].contains(it)) {
                 rollgate_lab::audit_rollgate(directory)?;
             }
             Ok(fs::write(directory.join("groups"), groups.join(" "))?)
         };
-        if !sandbox::enter(Nodes::Simulated, prepare)? {
+        if !sandbox::enter(if groups == ["node"] { Nodes::Real } else { Nodes::Simulated }, prepare)? {
             return Ok(ExitCode::FAILURE);
         }
     }

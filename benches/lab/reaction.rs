@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use rollgate_lab::{load, manifests, scene::Scene, token, until, wire};
+use rollgate_lab::{api::text, load, manifests, scene::Scene, server::NAMESPACE, token, until, wire};
 use serde_json::{Value, json};
 
 use crate::{
@@ -89,38 +89,91 @@ pub fn rollback(bench: &Bench) {
     }
 }
 
-/// `namespace` exists, and has other workloads.
-pub fn decision(bench: &Bench, namespace: &str, among: usize) {
-    let (api, steps) = (&bench.lab.api, bench.size(50, 3));
-    let mut scene = Scene::new(&bench.lab, "decision").replicas(1);
-    (scene.namespace, scene.routes) = (namespace.into(), vec![manifests::route("web", &format!("{namespace}.test"))]);
-    let mut scene =
-        scene.start(&plan((1..=steps).map(|weight| json!({"replicas": 1, "weight": weight, "gate": {}})).collect()));
-    add_manual_route(&scene);
-    let mut samples = [Samples::default(), Samples::default()];
-    for number in 1..=bench.size(4, 1) as u32 {
-        scene.release(&format!("v{}", number + 1));
-        scene.await_step_gate(number, 1);
+/// A rollout of many gated steps, beside a route that a person edits.
+pub struct Decisions<'a> {
+    scene: Scene<'a>,
+    steps: usize,
+    revisions: u32,
+}
+
+impl<'a> Decisions<'a> {
+    /// `namespace` exists, and has other workloads.
+    pub fn new(bench: &'a Bench, namespace: &str) -> Self {
+        let (mut scene, steps) = (Scene::new(&bench.lab, "decision").replicas(1), bench.size(50, 3));
+        (scene.namespace, scene.routes) =
+            (namespace.into(), vec![manifests::route("web", &format!("{namespace}.test"))]);
+        let scene =
+            scene.start(&plan((1..=steps).map(|it| json!({"replicas": 1, "weight": it, "gate": {}})).collect()));
+        add_manual_route(&scene);
+        Self { scene, steps, revisions: 0 }
+    }
+
+    /// Takes samples for as long as `goes_on` says, which is told how many there are.
+    pub fn measure(&mut self, circumstance: &str, goes_on: impl Fn(usize) -> bool) {
+        let mut samples = [Samples::default(), Samples::default()];
+        while samples[0].0.is_empty() || goes_on(samples[0].0.len()) {
+            self.revisions += 1;
+            self.scene.release(&format!("v{}", self.revisions + 1));
+            self.scene.await_step_gate(self.revisions, 1);
+            for step in 1..self.steps {
+                if samples[0].0.is_empty() || goes_on(samples[0].0.len()) {
+                    self.sample(step, &mut samples);
+                }
+            }
+            self.scene.post("alice", self.revisions, "rollback", "").is(200, "");
+        }
+        let what = format!("Stored decision to route write {circumstance}, against two bare writes");
+        table::medians(&what, "ms", &samples[0], &samples[1]);
+        table::tails(&format!("The same, of {} samples", samples[0].0.len()), &samples[0], &samples[1]);
+    }
+
+    fn sample(&self, step: usize, [ours, bare]: &mut [Samples; 2]) {
+        let (api, namespace, number) = (&self.scene.lab.api, &self.scene.namespace, self.revisions);
         let watch =
             |kind, name: &str| Watch::start(api, namespace, &format!("{kind}?fieldSelector=metadata.name%3D{name}"));
         let (route, revision) = (watch("httproutes", "web"), watch("rolloutrevisions", &format!("web-{number}")));
-        for step in 1..steps {
-            revision.until(|it| it["status"]["step"] == step && it["status"]["waitingFor"] == "confirm-step");
-            std::thread::sleep(CALM);
-            samples[1].time(|| {
-                api.patch(namespace, "services/old", &json!({"metadata": {"annotations": {"step": step.to_string()}}}))
-                    .unwrap();
-                api.patch(namespace, "httproutes/old", &weighted(step)).unwrap();
-            });
-            std::thread::sleep(CALM / 3);
-            scene.post("alice", number, "confirm-step", &json!({"step": step}).to_string()).is(200, "");
-            let (stored, _) = revision.until(|it| it["spec"]["decisions"][step - 1].is_object());
-            let (written, _) = route.until(|it| it["spec"]["rules"][0]["backendRefs"][1]["weight"] == step + 1);
-            samples[0].add(written - stored);
-        }
-        scene.post("alice", number, "rollback", "").is(200, "");
+        route.until(|_| true);
+        revision.until(|it| it["status"]["step"] == step && it["status"]["waitingFor"] == "confirm-step");
+        std::thread::sleep(CALM);
+        bare.time(|| {
+            api.patch(
+                namespace,
+                "services/old",
+                &json!({"metadata": {"annotations": {"step": format!("{number}.{step}")}}}),
+            )
+            .unwrap();
+            api.patch(namespace, "httproutes/old", &weighted(step)).unwrap();
+        });
+        std::thread::sleep(CALM / 3);
+        self.scene.post("alice", number, "confirm-step", &json!({"step": step}).to_string()).is(200, "");
+        let (stored, _) = revision.until(|it| it["spec"]["decisions"][step - 1].is_object());
+        let (written, _) = route.until(|it| it["spec"]["rules"][0]["backendRefs"][1]["weight"] == step + 1);
+        ours.add(written - stored);
     }
-    let what = format!("Stored decision to route write among {among} workloads, against two bare writes");
-    table::medians(&what, "ms", &samples[0], &samples[1]);
-    table::tails("The same", &samples[0], &samples[1]);
+}
+
+/// From a replica's write of the Lease to its write of the route, for a rollback that was stored while nobody led.
+pub fn takeovers(bench: &Bench, namespace: &str) -> Samples {
+    let (api, server, mut samples) = (&bench.lab.api, &bench.lab.server, Samples::default());
+    let mut scene = Scene::new(&bench.lab, namespace).replicas(1).start(&plan(json!([{"weight": 50, "gate": {}}])));
+    let hand_to = |holder: &str| api.patch(NAMESPACE, "leases/rollgate", &json!({"spec": {"holderIdentity": holder}}));
+    let has_canary = |route: &Value| route["spec"]["rules"][0]["backendRefs"][1]["weight"] == 50;
+    for number in 1..=bench.size(5, 1) as u32 {
+        scene.release(&format!("v{}", number + 1));
+        scene.await_step_gate(number, 1);
+        server.stop_all();
+        hand_to("bench").unwrap();
+        server.start(1, &[]);
+        server.await_admission();
+        scene.post("alice", number, "rollback", "").is(200, "");
+        let (lease, route) = (Watch::start(api, NAMESPACE, "leases"), Watch::start(api, namespace, "httproutes"));
+        route.until(has_canary);
+        hand_to("").unwrap();
+        let (won, _) = lease.until(|it| text(&it["spec"]["holderIdentity"]).starts_with("replica"));
+        samples.add(route.until(|route| !has_canary(route)).0 - won);
+        scene.await_phase(number, "Failed");
+    }
+    server.restore();
+    scene.clear();
+    samples
 }

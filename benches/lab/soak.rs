@@ -155,9 +155,7 @@ pub fn run(bench: &Bench) {
     let (mut random, faults) = (Rng::with_seed(seed), Faults::prepare(&bench.lab));
     let lane = |(index, plan): (usize, &Value)| {
         let mut scene = Scene::new(&bench.lab, &format!("soak-{index}"));
-        // A pod must outlast the router's view of it, which stands still while the API server restarts.
-        scene.container()["lifecycle"]["preStop"]["sleep"]["seconds"] = 90.into();
-        scene.workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 100.into();
+        scene.container()["lifecycle"]["preStop"]["sleep"]["seconds"] = 2.into();
         scene.set_plan(plan);
         let lane = Lane { wanted: Mutex::new(scene.application()), scene };
         lane.reapply();
@@ -191,6 +189,7 @@ pub fn run(bench: &Bench) {
             all.into_iter().filter(move |(fault, ..)| round % 3 == 0 || *fault != Fault::RestartApiServer)
         });
         for (fault, lasts, rests) in order.take_while(|_| began.elapsed() < length) {
+            let lasts = if fault == Fault::RestartApiServer { faults::ROUTER_RECOVERY } else { lasts };
             eprintln!("{} {fault:?} for {lasts}s", jiff::Timestamp::now());
             faults.inflict(fault, Duration::from_secs(lasts).min(length));
             *inflicted.entry(fault).or_default() += 1;

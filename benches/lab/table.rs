@@ -30,7 +30,8 @@ impl Samples {
     /// The median, with the quartiles.
     pub fn spread(&self, unit: &str) -> String {
         let [low, middle, high] = [25, 50, 75].map(|percent| figure(self.percentile(percent)));
-        if self.0.len() == 1 { format!("{middle} {unit}") } else { format!("{middle} {unit} ({low}-{high})") }
+        let middle = format!("{middle} {unit}");
+        if self.0.len() == 1 { middle } else { format!("{} ({low}-{high})", middle.trim_end()) }
     }
 
     pub fn in_seconds(&self) -> Self {

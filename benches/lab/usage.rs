@@ -27,3 +27,14 @@ pub fn cpu_seconds_of(name: &str) -> f64 {
     let is_named = |id: &u32| fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|it| it.trim() == name);
     processes.filter(is_named).map(cpu_seconds).sum()
 }
+
+pub fn api_server_metrics(bench: &Bench) -> String {
+    let (api, request) = (&bench.lab.api, http::Request::get("/metrics").body(Vec::new()).unwrap());
+    api.runtime.block_on(api.client.request_text(request)).unwrap()
+}
+
+/// Of the metric's series that have all of these texts.
+pub fn sum(metrics: &str, name: &str, series: &[&str]) -> f64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(name) && series.iter().all(|it| line.contains(it)));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).fold(0.0, |sum, it| sum + it)
+}

@@ -4,6 +4,7 @@ use std::{process::Command, sync::Arc};
 
 use axum::{Json, Router, body::Bytes, routing::post};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::FutureExt;
 use rollgate::{
     certs::provider,
     server::listen::{self, Stage},
@@ -64,11 +65,28 @@ struct Identity {
 pub fn register<Verdict: Future<Output = bool> + Send>(
     lab: &Lab,
     name: &str,
-    mut entry: Value,
+    entry: Value,
     allows: impl Fn() -> Verdict + Clone + Send + Sync + 'static,
 ) {
+    register_answering(lab, name, entry, move || allows().map(|is_allowed| json!({"allowed": is_allowed})));
+}
+
+/// The least that any webhook must do to hold a Deployment.
+pub fn register_pausing(lab: &Lab, entry: Value) {
+    let patch = STANDARD.encode(json!([{"op": "add", "path": "/spec/paused", "value": true}]).to_string());
+    let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
+    register_answering(lab, "pause", entry, move || std::future::ready(response.clone()));
+}
+
+fn register_answering<Response: Future<Output = Value> + Send>(
+    lab: &Lab,
+    name: &str,
+    mut entry: Value,
+    respond: impl Fn() -> Response + Clone + Send + Sync + 'static,
+) {
     let answer = move |Json(Review { request }): Json<Review>| async move {
-        let response = json!({"uid": request.uid, "allowed": allows().await});
+        let mut response = respond().await;
+        response["uid"] = request.uid.into();
         Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
     };
     let (address, certificate) = serve(&lab.api.runtime, "10.0.0.1:0", Router::new().route("/", post(answer)));

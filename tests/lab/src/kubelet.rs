@@ -28,6 +28,7 @@ pub struct Kubelet {
     starts: Mutex<Vec<(String, String)>>,
     /// Namespaces and versions whose pods fail their readiness probe.
     sick: watch::Sender<Vec<(String, String)>>,
+    is_lingering: watch::Sender<bool>,
 }
 
 impl Kubelet {
@@ -50,6 +51,11 @@ impl Kubelet {
         });
     }
 
+    /// Meanwhile, pods that are told to stop go on answering.
+    pub fn set_lingering(&self, is_lingering: bool) {
+        self.is_lingering.send_replace(is_lingering);
+    }
+
     async fn follow(self: Arc<Self>, api: Api) {
         let config = watcher::Config::default().fields("spec.nodeName!=");
         let mut events = watcher::watcher(kube::Api::<Pod>::all(api.client.clone()), config).boxed();
@@ -64,7 +70,7 @@ impl Kubelet {
                         address += 1;
                         let life = life::Life::new(api.clone(), pod.clone(), Ipv4Addr::from_bits(address));
                         lock(&self.starts).push(life.identity());
-                        tokio::spawn(life.live(receiver, self.sick.subscribe()));
+                        tokio::spawn(life.live(receiver, self.sick.subscribe(), self.is_lingering.subscribe()));
                         terminating
                     });
                     terminating.send_replace(!pod["metadata"]["deletionTimestamp"].is_null());

@@ -34,7 +34,7 @@ pub fn start(sandbox: &Sandbox, api: &Api, rollgate: &Path) -> Result<[Process; 
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
         "cgroupsPerQOS": false, "enforceNodeAllocatable": [], "cgroupDriver": "cgroupfs", "failSwapOn": false,
-        "resolvConf": "", "oomScoreAdj": 0, "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
+        "maxPods": 250, "resolvConf": "", "oomScoreAdj": 0, "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}}, "authorization": {"mode": "AlwaysAllow"},
         "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
     });

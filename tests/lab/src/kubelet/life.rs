@@ -65,7 +65,12 @@ impl Life {
         &self.pod["spec"]["containers"][0]
     }
 
-    pub async fn live(self, mut terminating: watch::Receiver<bool>, sick: watch::Receiver<Vec<(String, String)>>) {
+    pub async fn live(
+        self,
+        mut terminating: watch::Receiver<bool>,
+        sick: watch::Receiver<Vec<(String, String)>>,
+        mut is_lingering: watch::Receiver<bool>,
+    ) {
         let mut terminated =
             std::pin::pin!(async move { terminating.wait_for(|terminating| *terminating).await.is_ok() });
         let restarts = tokio::select! {
@@ -90,6 +95,7 @@ impl Life {
                 let pre_stop =
                     self.container()["lifecycle"]["preStop"]["sleep"]["seconds"].as_u64().filter(|_| is_graceful);
                 sleep(Duration::from_secs(pre_stop.unwrap_or(0))).await;
+                drop(is_lingering.wait_for(|is_lingering| !is_lingering).await);
             };
             app::serve(listener, self.full_environment().await, stop).await;
         }
