@@ -22,7 +22,12 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         return Err(Refusal::Forbidden(remedy.into()).into());
     }
     if let Some(size) = case.object.mark(SIZE).or_else(|| keep_empty(case)) {
-        let asked = if size.or_more { case.object["spec"]["replicas"].count() } else { 0 };
+        let asked = match size.or_more {
+            // Paused, the controller would grow it beyond the surge.
+            true if is_still_held(case) => request.old["spec"]["replicas"].count(),
+            true => case.object["spec"]["replicas"].count(),
+            false => 0,
+        };
         case.object.put(&["spec", "replicas"], size.replicas.max(asked));
         case.object.set_label(MANAGED, Some("true"));
         case.object.set_label(WORKLOAD, Some(&Handle::from(size.workload.as_str()).id()));
@@ -34,15 +39,21 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     Ok(())
 }
 
+/// Whether this is the ReplicaSet of a template that its controller knows as held.
+fn is_still_held(case: &Case<'_>) -> bool {
+    let object = case.request.object;
+    let hold = object.mark::<Hold>(HOLD).filter(|hold| !hold.is_handed_over() && hold.pending != hold.stable);
+    hold.is_some_and(|hold| hold.pending == template_hash(&object["spec"]["template"]))
+}
+
 /// A paused Deployment that scales up from zero would start a retained ReplicaSet of the unapproved template.
 fn keep_empty(case: &Case<'_>) -> Option<Size> {
     let request = case.request;
-    let hold =
-        request.object.mark::<Hold>(HOLD).filter(|hold| !hold.is_handed_over() && hold.pending != hold.stable)?;
     let owner =
         request.old["metadata"]["ownerReferences"].items().iter().find(|owner| owner["kind"] == "Deployment")?;
-    (!request.own
-        && request.old["spec"]["replicas"] == 0
-        && template_hash(&request.old["spec"]["template"]) == hold.pending)
-        .then(|| Size { workload: owner["name"].text().to_owned(), replicas: 0, or_more: false })
+    (!request.own && request.old["spec"]["replicas"] == 0 && is_still_held(case)).then(|| Size {
+        workload: owner["name"].text().to_owned(),
+        replicas: 0,
+        or_more: false,
+    })
 }

@@ -173,3 +173,22 @@ fn no_shape_of_object_panics() {
         }
     }
 }
+
+#[test]
+fn only_a_change_that_takes_nothing_from_stable_lets_the_worker_wait() {
+    let container = |port: u16, source: &str| json!({"ports": [{"containerPort": port}], "envFrom": [{"configMapRef": {"name": source}}]});
+    let serving = |image: &str, container: Value, available: u32| {
+        let template = json!({"spec": {"containers": [container]}});
+        with(&web(image), json!({"spec": {"template": template}, "status": {"availableReplicas": available}}))
+    };
+    for (new, available, is_plain) in [
+        (container(80, "a"), 1, true),
+        (container(81, "a"), 1, false),
+        (container(80, "b"), 1, false),
+        (container(80, "a"), 0, false),
+    ] {
+        let (old, new) = (serving("1", container(80, "a"), available), serving("2", new, available));
+        let hold = Hold::read(&admit(Hook::Workload, "dev", &old, &new).unwrap()).unwrap();
+        assert_eq!(hold.slack(hold.requested_at).duration().as_secs(), u64::from(is_plain), "{new}");
+    }
+}

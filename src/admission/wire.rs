@@ -52,7 +52,8 @@ impl Review {
     pub(crate) fn read_for(hook: Hook, body: &[u8]) -> Result<Self, Unreadable> {
         let has_template =
             matches!(hook, Hook::Workload | Hook::WorkloadInGatedNamespace | Hook::WorkloadStatus | Hook::ReplicaSet);
-        if has_template { Self::read_as::<Folded>(body) } else { Self::read(body) }
+        // An object of an unusual shape cannot be folded.
+        has_template.then(|| Self::read_as::<Folded>(body).ok()).flatten().map_or_else(|| Self::read(body), Ok)
     }
 
     fn read_as<Object: Default + DeserializeOwned + Into<Value>>(body: &[u8]) -> Result<Self, Unreadable> {

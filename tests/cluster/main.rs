@@ -15,6 +15,7 @@ mod checks;
 mod commands;
 mod comparisons;
 mod config;
+mod costs;
 mod daemon_sets;
 mod dashboard;
 mod evidence;
@@ -180,6 +181,7 @@ const MODULES: &[&[Test]] = &[
     chart::TESTS,
     availability::TESTS,
     isolation::TESTS,
+    costs::TESTS,
     exclusion::TESTS,
     upgrade::TESTS,
     queue::TESTS,

@@ -114,7 +114,7 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
     if !seen.is_owned(canary) {
         let owner = workload.meta.as_controller(Kind::Deployment);
         let mut metadata = json!({"labels": canary.template["metadata"]["labels"], "ownerReferences": [owner]});
-        // From here on it may grow, and a floor now saves a write later.
+        // Admission keeps it at this size until the hand-over, so that needs no write of its own.
         json_patch::merge(&mut metadata, &sizes::floor_intent(&seen.handle.name, canary.size));
         return write::patch(Kind::ReplicaSet, &canary.meta, json!({"metadata": metadata}));
     }

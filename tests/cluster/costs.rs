@@ -1,0 +1,35 @@
+//! What a rollout asks of the API server. The benchmarks have the exact counts; these bounds hold on a busy machine too.
+
+use rollgate_lab::{api::text, scene::Scene, until};
+use serde_json::{Value, json};
+
+crate::tests!(Cluster: a_rollout_reads_little_and_does_not_fight_its_controller);
+
+fn calls_in(scene: &Scene<'_>) -> Vec<Value> {
+    let log = std::fs::read_to_string(scene.lab.sandbox.directory.join("scratch/audit.log")).unwrap();
+    let is_ours = |call: &Value| {
+        call["objectRef"]["namespace"] == *scene.namespace && text(&call["user"]["username"]).ends_with(":rollgate")
+    };
+    log.lines().filter_map(|line| serde_json::from_str(line).ok()).filter(is_ours).collect()
+}
+
+fn a_rollout_reads_little_and_does_not_fight_its_controller(scene: Scene<'_>) {
+    let plan = json!({"steps": [{"weight": 25}], "traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "0s"}});
+    let mut scene = scene.start(&plan);
+    // Slow pods, so that the promotion lasts.
+    scene.edit("v2", &[("STARTUP", "2s")]);
+    scene.apply();
+    // While the copy is missing, the Deployment controller sends it again in every sync.
+    until("the new ReplicaSet to keep the controller's copy of the hold", || {
+        let has_copy = |set: &Value| text(&set["metadata"]["annotations"]["rollgate.dev/hold"]).contains("released");
+        scene.list("replicasets").iter().any(has_copy)
+    });
+    scene.await_phase(1, "Succeeded");
+    scene.assert_no_trace();
+    assert_eq!(scene.get("rolloutrevisions/web-1")["metadata"]["managedFields"], Value::Null);
+
+    let calls = calls_in(&scene);
+    let uris: Vec<&str> = calls.iter().map(|call| text(&call["requestURI"])).collect();
+    assert!((30..110).contains(&calls.len()), "{uris:#?}");
+    assert!(uris.iter().all(|uri| !uri.contains("ingresses") && !uri.contains("grpcroutes")), "{uris:#?}");
+}
