@@ -127,7 +127,12 @@ pub fn update(bench: &Bench) {
         table::medians(&format!("A gated update, against {name}"), "ms", &samples[0], &samples[baseline]);
         table::tails("The same", &samples[0], &samples[baseline]);
     }
-    table::medians("A webhook that only pauses, against one that allows everything", "ms", &samples[3], &samples[1]);
+    table::medians(
+        "A webhook that only pauses, with one condition and one policy, against allowing everything",
+        "ms",
+        &samples[3],
+        &samples[1],
+    );
 }
 
 /// The request for a new image on a stored Deployment, and that object's size.

@@ -11,6 +11,8 @@ use crate::Bench;
 pub struct Call {
     pub verb: String,
     pub resource: String,
+    /// In the API server.
+    pub millis: f64,
 }
 
 /// The calls that `work` has caused, without those on the Lease. A watch counts when it starts.
@@ -24,7 +26,13 @@ pub fn during(bench: &Bench, work: impl FnOnce()) -> Vec<Call> {
         let (object, verb) = (&entry["objectRef"], text(&entry["verb"]).to_owned());
         let outcome = if entry["responseStatus"]["code"] == 409 { " (conflict)" } else { "" };
         let outcome = if text(&entry["requestURI"]).contains("dryRun") { " (dry run)" } else { outcome };
-        Call { verb, resource: format!("{}{outcome}", text(&object["resource"])) }
+        let [came, went] =
+            ["requestReceivedTimestamp", "stageTimestamp"].map(|it| text(&entry[it]).parse().unwrap_or(began));
+        Call {
+            verb,
+            resource: format!("{}{outcome}", text(&object["resource"])),
+            millis: went.duration_since(came).as_millis_f64(),
+        }
     };
     // A call is logged when it ends, and a new leader's first list can take long.
     let is_new =

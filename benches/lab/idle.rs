@@ -110,7 +110,15 @@ pub fn run(bench: &Bench) {
     table::medians(&what, "ms", &reaction::takeovers(bench, "late"), &takeovers);
     await_first_lists(bench);
     let mut decisions = reaction::Decisions::new(bench, "idle-0");
-    decisions.measure(&format!("among {count} workloads"), |taken| taken < bench.size(147, 1));
+    let among = format!("among {count} workloads");
+    let calls = audit::during(bench, || decisions.measure(&among, |taken| taken < bench.size(98, 1)));
+    for (verb, resource) in [("patch", "rolloutrevisions"), ("list", "endpointslices"), ("patch", "httproutes")] {
+        let times = calls.iter().filter(|it| it.verb == verb && it.resource == resource).map(|it| it.millis);
+        table::plain(
+            &format!("Of that, the API server's time to {verb} {resource}"),
+            &Samples(times.collect()).spread("ms"),
+        );
+    }
     herd::prepare(bench, "busy");
     let busy = bench.size(500, 2);
     let herd = Herd::new(bench, "busy", Some("busy"), (busy, 2));

@@ -134,6 +134,8 @@ impl<'a> Decisions<'a> {
         let (route, revision) = (watch("httproutes", "web"), watch("rolloutrevisions", &format!("web-{number}")));
         route.until(|_| true);
         revision.until(|it| it["status"]["step"] == step && it["status"]["waitingFor"] == "confirm-step");
+        // The watches have taken the open connections, and the baseline must not pay for a new one.
+        (0..2).for_each(|_| drop(api.get(namespace, "services/old")));
         std::thread::sleep(CALM);
         bare.time(|| {
             api.patch(

@@ -5,6 +5,7 @@ use std::{process::Command, sync::Arc};
 use axum::{Json, Router, body::Bytes, routing::post};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::FutureExt;
+use http::Method;
 use rollgate::{
     certs::provider,
     server::listen::{self, Stage},
@@ -71,8 +72,19 @@ pub fn register<Verdict: Future<Output = bool> + Send>(
     register_answering(lab, name, entry, move || allows().map(|is_allowed| json!({"allowed": is_allowed})));
 }
 
-/// The least that any webhook must do to hold a Deployment.
-pub fn register_pausing(lab: &Lab, entry: Value) {
+/// The least that holds a Deployment. Scaling needs the condition while the webhook is down, and the hold needs the policy.
+pub fn register_pausing(lab: &Lab, mut entry: Value) {
+    let has_changed = "object.spec.template != oldObject.spec.template";
+    let constraints = json!({"resourceRules": entry["rules"], "objectSelector": entry["objectSelector"]});
+    let is_unheld = format!("!object.spec.?paused.orValue(false) && {has_changed}");
+    let policy = json!({"matchConstraints": constraints, "matchConditions": [{"name": "unheld", "expression": is_unheld}],
+                        "validations": [{"expression": "false"}]});
+    let binding = json!({"policyName": "pause", "validationActions": ["Deny"]});
+    for (resource, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        let place = format!("/apis/admissionregistration.k8s.io/v1/{resource}");
+        crate::cluster::send(&lab.api, (Method::POST, place, json!({"metadata": {"name": "pause"}, "spec": spec})));
+    }
+    entry["matchConditions"] = json!([{"name": "changed", "expression": has_changed}]);
     let patch = STANDARD.encode(json!([{"op": "add", "path": "/spec/paused", "value": true}]).to_string());
     let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
     register_answering(lab, "pause", entry, move || std::future::ready(response.clone()));
