@@ -132,7 +132,16 @@ impl Application<'_> {
     pub fn refresh(&self) -> Value {
         let key = "argocd.argoproj.io/refresh";
         self.patch(&json!({"metadata": {"annotations": {key: "normal"}}}));
-        self.await_state("a refresh", |it| it["metadata"]["annotations"][key].is_null())["status"].take()
+        let asked = std::cell::Cell::new(std::time::Instant::now());
+        let is_done = |it: &Value| {
+            // Argo CD puts the replies to its own writes into its cache, where they can hide the request until the next change.
+            if asked.get().elapsed().as_secs() >= 10 {
+                self.patch(&json!({"metadata": {"annotations": {"asked": jiff::Timestamp::now().to_string()}}}));
+                asked.set(std::time::Instant::now());
+            }
+            it["metadata"]["annotations"][key].is_null()
+        };
+        self.await_state("a refresh", is_done)["status"].take()
     }
 
     /// Commits these objects, and waits until they are synced.
