@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn the_promises_need_the_live_reads() {
         use rollgate::model::kind::Kind;
-        for (kind, first_seed) in [(Kind::Pod, 0), (Kind::Deployment, 0), (Kind::ReplicaSet, 170)] {
+        for (kind, first_seed) in [(Kind::Pod, 0), (Kind::Deployment, 0), (Kind::ReplicaSet, 20)] {
             let breach = (first_seed..first_seed + 1000).find_map(|seed| {
                 let story = super::Story::generate(seed);
                 let mut world = super::world::World::new(&story);
