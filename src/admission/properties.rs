@@ -119,8 +119,10 @@ fn every_patch_applies_once_and_only_to_our_fields() {
             for path in patch.iter().map(|it| it.path().to_string()) {
                 let is_mark =
                     path.starts_with("/metadata/") && path.contains("rollgate.dev~1") && !path.ends_with("~1plan");
+                // A list that has lost one item is patched at its index.
+                let list = path.rsplit_once('/').filter(|(_, last)| last.parse::<usize>().is_ok()).map(|it| it.0);
                 assert!(
-                    is_mark || ours.iter().any(|field| path.starts_with(&format!("/spec/{field}"))),
+                    is_mark || ours.iter().any(|field| list.unwrap_or(&path) == format!("/spec/{field}")),
                     "seed {seed} touches {path}"
                 );
             }
