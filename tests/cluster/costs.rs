@@ -16,20 +16,24 @@ fn calls_in(scene: &Scene<'_>) -> Vec<Value> {
 fn a_rollout_reads_little_and_does_not_fight_its_controller(scene: Scene<'_>) {
     let plan = json!({"steps": [{"weight": 25}], "traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "0s"}});
     let mut scene = scene.start(&plan);
+    // A leader that has only just started reads live, until its watches have listed what is marked.
+    scene.release("v2");
+    scene.await_phase(1, "Succeeded");
+    let earlier = calls_in(&scene).len();
     // Slow pods, so that the promotion lasts.
-    scene.edit("v2", &[("STARTUP", "2s")]);
+    scene.edit("v3", &[("STARTUP", "2s")]);
     scene.apply();
     // While the copy is missing, the Deployment controller sends it again in every sync.
     until("the new ReplicaSet to keep the controller's copy of the hold", || {
         let has_copy = |set: &Value| text(&set["metadata"]["annotations"]["rollgate.dev/hold"]).contains("released");
         scene.list("replicasets").iter().any(has_copy)
     });
-    scene.await_phase(1, "Succeeded");
+    scene.await_phase(2, "Succeeded");
     scene.assert_no_trace();
     assert_eq!(scene.get("rolloutrevisions/web-1")["metadata"]["managedFields"], Value::Null);
 
-    let calls = calls_in(&scene);
+    let calls = calls_in(&scene).split_off(earlier);
     let uris: Vec<&str> = calls.iter().map(|call| text(&call["requestURI"])).collect();
-    assert!((30..110).contains(&calls.len()), "{uris:#?}");
+    assert!((20..110).contains(&calls.len()), "{uris:#?}");
     assert!(uris.iter().all(|uri| !uri.contains("ingresses") && !uri.contains("grpcroutes")), "{uris:#?}");
 }
