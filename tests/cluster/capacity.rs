@@ -10,6 +10,7 @@ crate::tests!(Namespace:
     a_rollback_moves_weight_with_the_pods,
     a_refused_canary_starts_once_there_is_room,
     a_full_namespace_needs_no_room,
+    a_rollback_lasts_until_stable_has_its_last_pod,
 );
 
 fn with_strategy(mut scene: Scene<'_>, surge: u32, unavailable: u32) -> Scene<'_> {
@@ -81,6 +82,29 @@ fn a_full_namespace_needs_no_room(scene: Scene<'_>) {
     scene.await_serving("v1");
     assert_eq!(census.extremes().fewest_ready, 3);
     load.assert_flawless();
+    scene.assert_no_trace();
+}
+
+fn a_rollback_lasts_until_stable_has_its_last_pod(scene: Scene<'_>) {
+    let mut scene = with_strategy(scene, 1, 1).start(&replacing(json!([{"weight": 50, "gate": {}}])));
+    let stable = format!("replicasets/{}", scene.list("replicasets")[0]["metadata"]["name"].as_str().unwrap());
+    scene.workload["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical".into();
+    scene.release("v2");
+    scene.await_step_gate(1, 1);
+    // It stands for a full quota that is slow to notice that the canary has gone.
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "old"}, "spec": {"hard": {"pods": "3"},
+        "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "DoesNotExist"}]}}});
+    scene.kubectl("admin", "apply -f -").input(&quota).ok();
+    until("the quota", || scene.get("resourcequotas/old")["status"]["used"]["pods"] == "2");
+    scene.rollgate("dev", "undo deploy/web").ok();
+    until("the canary to go", || scene.list("replicasets").len() == 1);
+    for attempt in 0..25 {
+        scene.kubectl("admin", &format!("annotate --overwrite {stable} attempt={attempt}")).ok();
+    }
+    assert_eq!(scene.await_message(1, "exceeded quota")["phase"], "RollingBack");
+    scene.kubectl("admin", "delete quota old").ok();
+    scene.await_phase(1, "Cancelled");
+    scene.await_serving("v1");
     scene.assert_no_trace();
 }
 

@@ -179,3 +179,19 @@ pub(super) fn retreat(run: &mut Run<'_, '_>, cause: &str) -> Flow {
     let remedy = format!("The canary serves until all are back, or you delete ReplicaSet {}", canary.meta.name);
     run.wait_for(stable.available, format!("{progress}{}. {remedy}", trouble.unwrap_or_default()))
 }
+
+/// The canary's last batch may have had the room for stable's, and a quota frees that only after the pods have gone.
+pub(super) fn refill(run: &mut Run<'_, '_>, workload: &Workload, cause: &str) -> Flow {
+    let seen = run.seen;
+    let is_alone = seen.owned().filter(|set| set.is_active()).count() == 1;
+    let stable =
+        seen.stable().filter(|set| run.plan.replaces() && is_alone && set.intent.is_some() && !seen.is_offline);
+    let Some((stable, refusal)) = stable.and_then(|set| Some((set, set.refusal.as_ref()?))) else { return Ok(()) };
+    if run.has_waited(stable.available, run.plan.deadline()) {
+        return Ok(());
+    }
+    sizes::ensure_size(&seen.handle.name, stable, workload.replicas)?;
+    sizes::nudge(run, stable)?;
+    let progress = format!("{cause}. {} of {} stable pods are back: {refusal}", stable.available, workload.replicas);
+    run.wait_for(stable.available, progress)
+}

@@ -122,6 +122,7 @@ pub(super) fn remove_canary(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow {
     let Some((workload, hold)) = run.held().filter(is_last).filter(|_| !outcome.becomes_stable) else {
         return Ok(());
     };
+    replace::refill(run, workload, &outcome.message)?;
     let restored = seen.stable().map_or(0, |set| set.available);
     let no_way_back = Hold { fell_back: true, ..hold.clone() };
     if settle::settle(run.pass, workload, &no_way_back)? == Settling::Rolling
