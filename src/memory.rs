@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use self::answer::{Answer, version};
+use self::answer::{Answer, Shown, version};
 use crate::{effects::Query, model::kind::Kind};
 
 /// An answer that no pass has wanted for so many is forgotten, and a large one at once.
@@ -89,20 +89,25 @@ impl Memory {
 
     /// Takes in an object that a read or a write has returned.
     pub fn learn(&mut self, kind: Kind, object: &Value) {
+        let shown = self.show(kind, object);
         for (query, answer) in self.answers.iter_mut().filter(|(query, _)| query.kind == kind) {
-            answer.learn(object, query.matches(object));
+            answer.learn(&shown, query.matches(object));
         }
+    }
+
+    fn show<'a>(&self, kind: Kind, object: &'a Value) -> Shown<'a> {
+        Shown::new(object, self.answers.iter().filter(|(query, _)| query.kind == kind).map(|(_, answer)| answer))
     }
 
     /// Takes in an event of the watch on a kind. Those come in order.
     pub fn hear(&mut self, kind: Kind, object: &Value, exists: bool) -> Option<News> {
-        let mut news = None;
+        let (shown, mut news) = (self.show(kind, object), None);
         self.answers.retain(|query, answer| {
             if query.kind != kind {
                 return true;
             }
             let belongs = exists && query.matches(object);
-            let before = answer.hear(object, belongs).filter(|_| answer.is_loaded() && answer.idle_passes <= 1);
+            let before = answer.hear(&shown, belongs).filter(|_| answer.is_loaded() && answer.idle_passes <= 1);
             answer.pass_by(version(object));
             match before {
                 Some(before) if !belongs || !answer.has_room() => news = Some(News::Left(before)),

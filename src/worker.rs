@@ -1,6 +1,7 @@
 //! The leader's work: one task for each workload that has a hold, woken by watches and deadlines.
 
 mod copies;
+mod crowd;
 pub mod drive;
 mod feeds;
 mod guarded_patch;
@@ -18,7 +19,10 @@ mod vitals;
 mod wakeups;
 mod workload;
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex},
+};
 
 use futures::StreamExt;
 use tokio::task::JoinSet;
@@ -82,6 +86,7 @@ struct Shared {
     fence: Fence,
     tasks: Arc<Context>,
     copies: Arc<Copies>,
+    crowd: Mutex<crowd::Crowd>,
     feeds: Feeds,
     lanes: Lanes,
     queue: Queue,
@@ -109,6 +114,7 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
         fence,
         tasks: context,
         copies,
+        crowd: Mutex::default(),
         feeds: Feeds::default(),
         lanes: Lanes::default(),
         queue: Queue::default(),

@@ -49,7 +49,7 @@ fn walk(pass: &mut Pass<'_>) -> Flow {
     side_by_side(pass, flow)?;
     let flow = config::sync(pass);
     side_by_side(pass, flow)?;
-    phase_label::publish(pass.seen)
+    phase_label::publish(pass)
 }
 
 /// Goes on unless there is something to read or write.

@@ -1,6 +1,6 @@
 //! The objects that one query finds, each at the newest version that was seen.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -35,16 +35,32 @@ fn name(object: &Value) -> &str {
     object["metadata"]["name"].text()
 }
 
-impl Slot {
-    fn of(object: &Value, belongs: bool) -> Self {
-        let text = belongs.then(|| {
-            let mut object = object.clone();
-            object.discard(&["metadata", "managedFields"]);
-            object.to_string().into()
-        });
-        Self { version: version(object), text, is_hearsay: false }
+/// An object on its way into the answers, which all get the same text.
+pub(super) struct Shown<'a> {
+    pub object: &'a Value,
+    text: OnceCell<Arc<str>>,
+}
+
+impl<'a> Shown<'a> {
+    pub fn new<'b>(object: &'a Value, mut answers: impl Iterator<Item = &'b Answer>) -> Self {
+        // A watch may have left out the fields of a newer CRD.
+        let is_same = |slot: &&Slot| slot.version == version(object) && !slot.is_hearsay;
+        let known = answers.find_map(|answer| answer.slots.get(name(object)).filter(is_same)?.text.clone());
+        Self { object, text: known.map(OnceCell::from).unwrap_or_default() }
     }
 
+    fn slot(&self, belongs: bool) -> Slot {
+        let write = || {
+            let mut object = self.object.clone();
+            object.discard(&["metadata", "managedFields"]);
+            object.to_string().into()
+        };
+        let text = belongs.then(|| self.text.get_or_init(write).clone());
+        Slot { version: version(self.object), text, is_hearsay: false }
+    }
+}
+
+impl Slot {
     fn object(&self) -> Option<Value> {
         serde_json::from_str(self.text.as_ref()?).ok()
     }
@@ -95,19 +111,21 @@ impl Answer {
     }
 
     /// Takes in the reply to a read or a write.
-    pub fn learn(&mut self, object: &Value, belongs: bool) {
+    pub fn learn(&mut self, shown: &Shown<'_>, belongs: bool) {
+        let object = shown.object;
         let was_heard = |slot: &Slot| slot.is_hearsay && slot.text.is_some() && slot.version == version(object);
         if self.is_news(object) || self.slots.get(name(object)).is_some_and(was_heard) {
-            self.slots.insert(name(object).to_owned(), Slot::of(object, belongs));
+            self.slots.insert(name(object).to_owned(), shown.slot(belongs));
         }
     }
 
     /// If the event changes the answer, returns the object as it was, which is null for a new one.
-    pub fn hear(&mut self, object: &Value, belongs: bool) -> Option<Value> {
+    pub fn hear(&mut self, shown: &Shown<'_>, belongs: bool) -> Option<Value> {
+        let object = shown.object;
         if !self.is_news(object) {
             return None;
         }
-        let slot = Slot { is_hearsay: true, ..Slot::of(object, belongs) };
+        let slot = Slot { is_hearsay: true, ..shown.slot(belongs) };
         let before = self.slots.insert(name(object).to_owned(), slot).and_then(|it| it.object());
         before.or(belongs.then_some(Value::Null))
     }
@@ -129,7 +147,9 @@ impl Answer {
                     || (slot.text.is_some() && listed.get(&**name).map(|it| version(it)) == Some(slot.version))
             });
             for (name, object) in &listed {
-                self.slots.entry((*name).to_owned()).or_insert_with(|| Slot::of(object, true));
+                self.slots
+                    .entry((*name).to_owned())
+                    .or_insert_with(|| Shown::new(object, std::iter::empty()).slot(true));
             }
             self.as_of = Some(as_of);
         }

@@ -25,13 +25,11 @@ pub struct Key {
 pub enum Wakeup {
     /// Something that concerns `key` now has this [version](super::drive::identity).
     Object { key: Key, version: String },
-    /// The same for a change that can mean a rollback: a decision, a new template, or a loss of pods.
-    Alarm { key: Key, version: String },
     /// The same for a route in another `namespace` than the workload's.
     ForeignRoute { key: Key, version: String, namespace: String },
     /// An object of this kind carries a mark of `key`, or has done until the resourceVersion `at`.
-    /// A new task would have nothing to do during `pause`.
-    Marked { key: Key, kind: Kind, version: String, at: u64, pause: Duration },
+    /// A new task would have nothing to do during `pause`. A change that `is_alarming` can mean a rollback.
+    Marked { key: Key, kind: Kind, version: String, at: u64, pause: Duration, is_alarming: bool },
     /// The standing watch has shown every marked object of a kind, in one namespace or, if it is empty, in all.
     Listed { kind: Kind, namespace: String },
     /// Every workload that has a task, in one namespace or, if it is empty, in all.
@@ -128,13 +126,14 @@ impl Queue {
                 inboxes.get(&key).into_iter().for_each(|inbox| _ = lock(&inbox.doubt_rules().memory).forget(key.kind));
                 push(&mut inboxes, key, &version)
             }
-            Wakeup::Marked { key, kind, version, at, pause } => {
+            Wakeup::Marked { key, kind, version, at, pause, is_alarming } => {
                 let is_new = !inboxes.contains_key(&key);
                 let new = || Arc::new(Inbox { first_pause: pause, ..Inbox::default() });
                 let inbox = inboxes.entry(key.clone()).or_insert_with(new);
                 // First, so that the pass which this starts looks there.
                 lock(&inbox.memory).note_marks(kind, at);
                 inbox.push(&version);
+                is_alarming.then(|| inbox.sound_alarm());
                 is_new.then(|| (key, inbox.clone()))
             }
             Wakeup::Listed { kind, namespace } => {
@@ -149,11 +148,6 @@ impl Queue {
                     .filter(|it| lock(&it.route_namespaces).insert(namespace))
                     .into_iter()
                     .for_each(|it| it.push(UNKNOWN));
-                new
-            }
-            Wakeup::Alarm { key, version } => {
-                let new = push(&mut inboxes, key.clone(), &version);
-                inboxes.get(&key).into_iter().for_each(|inbox| inbox.sound_alarm());
                 new
             }
         }

@@ -54,7 +54,7 @@ impl Sender {
             return self.patch_offline(place, target, patch).await;
         }
         let is_busy = place.kind.is_workload() || place.kind == Kind::ReplicaSet;
-        if let Some(operations) = guarded_patch::of(target, patch).filter(|_| is_busy) {
+        if let Some(operations) = is_busy.then(|| guarded_patch::of(target, patch)).flatten() {
             match self.cluster.json_patch(place, &operations).await {
                 // A test has failed, or a policy has refused. The merge patch tells which.
                 Err(error) if matches!(error.code(), Some(409 | 422)) => {}

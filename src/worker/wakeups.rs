@@ -92,12 +92,9 @@ fn concerned(kind: Kind, object: &Value, version: String, is_alarming: bool) -> 
     let key = |kind, name| Key { kind, namespace: namespace.clone(), name };
     let at = version_of(object).parse().unwrap_or(0);
     let pause = Hold::read(object).map_or(Duration::ZERO, |hold| hold.slack(Timestamp::now()).duration());
-    let wake = |key: Key| {
-        let alarm = is_alarming.then(|| Wakeup::Alarm { key: key.clone(), version: version.clone() });
-        std::iter::once(Wakeup::Marked { key, kind, version: version.clone(), at, pause }).chain(alarm)
-    };
+    let wake = |key: Key| Wakeup::Marked { key, kind, version: version.clone(), at, pause, is_alarming };
     match kind {
-        kind if kind.is_workload() => wake(key(kind, name)).collect(),
+        kind if kind.is_workload() => vec![wake(key(kind, name))],
         Kind::Namespace => vec![Wakeup::Workloads { namespace: name }],
         Kind::Plan | Kind::ClusterPlan => vec![
             Wakeup::Object { key: key(kind, name), version: version.clone() },
@@ -111,7 +108,7 @@ fn concerned(kind: Kind, object: &Value, version: String, is_alarming: bool) -> 
             });
             marks::workloads(object)
                 .into_iter()
-                .flat_map(|workload| wake(key(workload.kind, workload.name)))
+                .map(|workload| wake(key(workload.kind, workload.name)))
                 .chain(guests)
                 .collect()
         }

@@ -24,7 +24,9 @@ use crate::{
 /// Pods change many times while they start, and only their failures matter here.
 const POD_PAUSE: Duration = Duration::from_secs(1);
 /// Controllers' writes come in bursts, and so do measurements. One pass is enough for each burst.
-const BURST: Duration = Duration::from_millis(40);
+const BURST: Duration = Duration::from_millis(5);
+/// In a mass release the controllers are slow, and their bursts are long.
+const BURST_IN_A_CROWD: Duration = Duration::from_millis(500);
 const WATCH_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 /// Conflicts in a row that are tried again at once, and that are no longer normal.
@@ -126,6 +128,7 @@ impl<'a> Attendant<'a> {
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));
         driver.recollection = self.recollection.begin_pass().then_some(self.recollection);
         driver.copies = Some(&shared.copies);
+        driver.seen.is_crowded = lock(&shared.crowd).is_there(Timestamp::now());
         driver.is_retry = self.was_refused;
         driver.ask_turn = ask_turn;
         driver.pace = std::mem::take(&mut self.pace);
@@ -140,8 +143,10 @@ impl<'a> Attendant<'a> {
         mut permit: Option<SemaphorePermit<'_>>,
     ) -> (Result<Rest, Halt>, bool) {
         let (shared, key, mut has_measured) = (self.shared, self.key, false);
+        let ran = driver.seen.last_running.clone();
         let result = {
-            let (mut driving, mut turn) = (pin!(driver.drive()), pin!(tokio::time::sleep(LONGEST_TURN)));
+            // Boxed, so that a task which rests does not keep the room for it.
+            let (mut driving, mut turn) = (Box::pin(driver.drive()), pin!(tokio::time::sleep(LONGEST_TURN)));
             loop {
                 tokio::select! {
                     result = &mut driving => break result,
@@ -157,6 +162,9 @@ impl<'a> Attendant<'a> {
         };
         self.pace = std::mem::take(&mut driver.pace);
         self.last_running = driver.seen.active_revision().map(|revision| revision.meta.name.clone());
+        if let Some(revision) = driver.seen.active_revision().filter(|_| self.last_running != ran) {
+            lock(&shared.crowd).note_revision(revision.meta.created, Timestamp::now());
+        }
         let is_complete = result.is_ok() && (self.last_running.is_some() || driver.seen.pending_refusal().is_none());
         if is_complete || self.last_running.is_some() {
             self.urgency = driver.seen.urgency(Timestamp::now());
@@ -192,11 +200,12 @@ impl<'a> Attendant<'a> {
         }
         let status = driver.seen.active_revision().map(|revision| &revision.status);
         shared.cluster.metrics.track(&key.namespace, &driver.seen.handle.to_string(), status);
+        let burst = if driver.seen.is_crowded { BURST_IN_A_CROWD } else { BURST };
         drop(driver);
         let retry = if must_retry { backoff(self.failures) } else { Duration::MAX };
         let (pause, is_alarming) = tokio::select! {
-            is_alarming = self.runner.next_is_alarming() => (BURST, is_alarming),
-            () = self.inbox.news(&versions) => (BURST, false),
+            is_alarming = self.runner.next_is_alarming() => (burst, is_alarming),
+            () = self.inbox.news(&versions) => (burst, false),
             () = async { tokio::time::sleep(POD_PAUSE).await; self.inbox.pod_news.notified().await } => (Duration::ZERO, false),
             () = tokio::time::sleep(time_until(rest.until).min(retry)) => (Duration::ZERO, false),
             // Another member of its release may have failed.

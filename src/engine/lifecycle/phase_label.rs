@@ -2,12 +2,16 @@
 
 use serde_json::json;
 
-use crate::engine::pass::{Flow, Known, write};
+use crate::engine::pass::{Flow, Pass, write};
 use crate::engine::pods;
 use crate::model::marks::{PHASE, WAITING_FOR};
-use crate::model::{Phase, RevisionStatus};
+use crate::model::{Phase, RevisionStatus, Span};
 
-pub(super) fn publish(seen: &Known<'_>) -> Flow {
+/// In a mass release, a change that runs keeps its first label for this long.
+const BRIEF_IN_A_CROWD: Span = Span::seconds(120);
+
+pub(super) fn publish(pass: &mut Pass<'_>) -> Flow {
+    let seen = pass.seen;
     let Some((workload, hold)) = seen.held().filter(|_| !seen.is_offline && seen.refusal.is_none()) else {
         return Ok(());
     };
@@ -20,8 +24,12 @@ pub(super) fn publish(seen: &Known<'_>) -> Flow {
         None if hold.rejected.is_some() => Phase::Failed,
         None => Phase::Pending,
     };
-    let (phase, waiting_for) = (phase.to_string(), status.and_then(RevisionStatus::awaited));
-    if (workload.meta.label(PHASE), workload.meta.label(WAITING_FOR)) == (Some(&phase), waiting_for.as_deref()) {
+    let shown = (workload.meta.label(PHASE), workload.meta.label(WAITING_FOR));
+    let waiting_for = status.and_then(RevisionStatus::awaited);
+    let only_runs = phase == Phase::Progressing && waiting_for.is_none() && shown == (Some("Pending"), None);
+    let can_wait = seen.is_crowded && only_runs && !pass.is_due(BRIEF_IN_A_CROWD.after(hold.requested_at));
+    let phase = phase.to_string();
+    if can_wait || shown == (Some(&phase), waiting_for.as_deref()) {
         return Ok(());
     }
     let labels = json!({PHASE: phase, WAITING_FOR: waiting_for});

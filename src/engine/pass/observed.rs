@@ -61,6 +61,8 @@ pub struct Observed {
     /// Other namespaces in which a route was seen with a split of this workload.
     pub(crate) route_namespaces: BTreeSet<String>,
     pub(crate) outreach: Outreach,
+    /// Many rollouts have just begun, so a write that only reports can wait.
+    pub(crate) is_crowded: bool,
     pub(super) workload: Option<Workload>,
     /// Other workloads that may be part of its release.
     pub(super) members: BTreeMap<Handle, Workload>,

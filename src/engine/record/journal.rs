@@ -16,6 +16,8 @@ use crate::model::{Action, Cause, Kind, Outcome, Reason, Revision, RevisionStatu
 const LONGEST_TIMELINE: usize = 50;
 /// A wait shorter than this is not worth a message.
 const BRIEF: Span = Span::seconds(2);
+/// The same in a mass release, where every wait is longer.
+const BRIEF_IN_A_CROWD: Span = Span::seconds(30);
 /// Pod counts alone are written no more often than this.
 const ROUTINE: Span = Span::seconds(60);
 
@@ -109,8 +111,14 @@ fn is_worth_writing(run: &mut Run<'_, '_>) -> bool {
         Some(at) if is_same_state && (&stored.message, stored.weight) == (&draft.message, draft.weight) => {
             ROUTINE.min(run.plan.deadline().divided_by(4)).after(at)
         }
-        Some(at) if is_same_state && draft.clock.progress.is_some() => BRIEF.after(at),
+        Some(at) if is_same_state && draft.clock.progress.is_some() => brief(run).after(at),
         _ => return true,
     };
     run.pass.is_due(pause)
+}
+
+/// A wait's time counts from the status that tells of it, so one with a short limit is told soon.
+fn brief(run: &Run<'_, '_>) -> Span {
+    let limit = run.patience.filter(|_| run.seen.is_crowded);
+    limit.map_or(BRIEF, |limit| limit.divided_by(10).clamp(BRIEF, BRIEF_IN_A_CROWD))
 }

@@ -4,7 +4,7 @@ use super::draft::Draft;
 use crate::engine::pass::{Event, Flow, Known, Pass, Stop};
 use crate::model::status::Skipped;
 use crate::model::{
-    Cause, Hold, HookType, Kind, Note, Phase, Plan, Reason, Revision, RevisionStatus, names, revision::Shortcut,
+    Cause, Hold, HookType, Kind, Note, Phase, Plan, Reason, Revision, RevisionStatus, Span, names, revision::Shortcut,
 };
 use crate::workloads::{ReplicaSet, Workload};
 
@@ -20,6 +20,8 @@ pub(crate) struct Run<'p, 'a> {
     pub pause: Option<String>,
     /// The reason of the condition Stalled.
     pub(super) stalled: Option<&'static str>,
+    /// The shortest limit that this pass has put on a wait for the cluster.
+    pub(super) patience: Option<Span>,
     /// What is new in the timeline.
     pub(super) news: Vec<Event>,
     canary: (Option<&'a ReplicaSet>, String),
@@ -30,7 +32,18 @@ impl<'p, 'a> Run<'p, 'a> {
         let (seen, status) = (pass.seen, Draft(RevisionStatus { delay: None, ..revision.status.clone() }));
         let plan = status.plan.as_ref().map(|copy| copy.spec.clone()).unwrap_or_default();
         let canary = seen.canary_of(revision);
-        Self { pass, seen, revision, status, plan, pause: None, stalled: None, news: Vec::new(), canary }
+        Self {
+            pass,
+            seen,
+            revision,
+            status,
+            plan,
+            pause: None,
+            stalled: None,
+            patience: None,
+            news: Vec::new(),
+            canary,
+        }
     }
 
     /// Adds to the timeline. That is stored before anything else is written.

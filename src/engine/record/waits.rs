@@ -44,6 +44,7 @@ impl Run<'_, '_> {
         let progress = self.status.clock.progress.filter(|progress| progress.best >= count);
         let progress = progress.unwrap_or(Progress { at: self.pass.now, best: count });
         self.status.0.clock.progress = Some(progress);
+        self.patience = Some(self.patience.map_or(limit, |other| other.min(limit)));
         self.pass.is_due(limit.after(progress.at))
     }
 

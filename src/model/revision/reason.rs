@@ -179,7 +179,7 @@ reasons! {
 
 impl Note {
     /// Whether it is for the timeline alone. Each Event is a write, and the one before or after these tells as much.
-    pub fn is_detail(reason: &str) -> bool {
+    pub(crate) fn is_detail(reason: &str) -> bool {
         [Self::Planned, Self::Started, Self::TrafficFound, Self::StepStarted, Self::Promoted, Self::Draining]
             .iter()
             .any(|note| note.name() == reason)

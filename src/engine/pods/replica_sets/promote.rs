@@ -106,7 +106,10 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
         }
     }
     let has_floor = canary.floor.is_some_and(|floor| floor <= workload.replicas);
-    if has_floor {
+    if is_complete(workload, canary) && seen.owned().all(|set| set.intent.is_none() || set.meta.uid == canary.meta.uid)
+    {
+        // The controller stops stable at once, paused or not, so an intent would only make it try again and again.
+    } else if has_floor {
         fix_others(run, workload, canary, (canary.size.min(workload.replicas), 0), intended)?;
     } else {
         freeze(run, workload, canary, 0)?;
@@ -124,6 +127,11 @@ fn adopt(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, canary: &Repli
     } else {
         run.wait_for(0, "Waiting for the Deployment controller to take over the canary".into())
     }
+}
+
+/// Whether the canary has all the pods that the workload is to have.
+fn is_complete(workload: &Workload, canary: &ReplicaSet) -> bool {
+    [canary.size, canary.surely_available()] == [workload.replicas; 2] && workload.replicas > 0 && !workload.recreates
 }
 
 /// Fixes the size of every live ReplicaSet, which a paused Deployment would otherwise grow or cut.
