@@ -677,6 +677,12 @@ spec:
                 - Rollback
                 - Report
                 type: string
+              onFailure:
+                description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                enum:
+                - Rollback
+                - Stop
+                type: string
               progressDeadline:
                 description: >-
                   How long a revision may go without progress. Time at a gate or in a pause does
@@ -975,8 +981,8 @@ spec:
                       type: array
                     nodes:
                       description: >-
-                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                        ignores it.
+                        For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                        ignore it.
                       properties:
                         selector:
                           additionalProperties:
@@ -1801,6 +1807,12 @@ spec:
                 - Rollback
                 - Report
                 type: string
+              onFailure:
+                description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                enum:
+                - Rollback
+                - Stop
+                type: string
               progressDeadline:
                 description: >-
                   How long a revision may go without progress. Time at a gate or in a pause does
@@ -2099,8 +2111,8 @@ spec:
                       type: array
                     nodes:
                       description: >-
-                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                        ignores it.
+                        For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                        ignore it.
                       properties:
                         selector:
                           additionalProperties:
@@ -2478,7 +2490,7 @@ spec:
                 description: The workload, in the same namespace.
                 properties:
                   kind:
-                    description: Deployment or DaemonSet.
+                    description: Deployment, DaemonSet or StatefulSet.
                     type: string
                   name:
                     description: The workload's name.
@@ -2510,7 +2522,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -2548,7 +2562,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -3602,6 +3618,12 @@ spec:
                         - Rollback
                         - Report
                         type: string
+                      onFailure:
+                        description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                        enum:
+                        - Rollback
+                        - Stop
+                        type: string
                       progressDeadline:
                         description: >-
                           How long a revision may go without progress. Time at a gate or in a pause does
@@ -3886,8 +3908,8 @@ spec:
                               type: array
                             nodes:
                               description: >-
-                                For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                                ignores it.
+                                For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                                ignore it.
                               properties:
                                 selector:
                                   additionalProperties:
@@ -4043,7 +4065,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -4385,7 +4409,8 @@ metadata:
     app.kubernetes.io/name: rollgate
     app.kubernetes.io/instance: rollgate
 rules:
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
@@ -4439,7 +4464,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
@@ -4466,7 +4491,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
@@ -4480,7 +4505,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
@@ -4495,7 +4520,8 @@ metadata:
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, update, patch, delete]}
@@ -4734,7 +4760,7 @@ webhooks:
       namespace: rollgate-system
       path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -4753,6 +4779,7 @@ webhooks:
           && (object.spec.?paused != oldObject.spec.?paused
             || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
             || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
@@ -4772,7 +4799,7 @@ webhooks:
       namespace: rollgate-system
       path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -4792,6 +4819,7 @@ webhooks:
           && (object.spec.?paused != oldObject.spec.?paused
             || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
             || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
@@ -4827,6 +4855,7 @@ webhooks:
           && (object.spec.?paused != oldObject.spec.?paused
             || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
             || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
   - name: not-releasing
     expression: |-
@@ -4845,7 +4874,7 @@ webhooks:
       namespace: rollgate-system
       path: /admit/workload
   rules:
-  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -4866,6 +4895,126 @@ webhooks:
           && (object.spec.?paused != oldObject.spec.?paused
             || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
             || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit))))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+# The same three for StatefulSets in a Namespace with a plan, which gates them only if it has opted them in.
+- name: statefulset.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/workload
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: Exists}
+    - {key: rollgate.dev/statefulsets, operator: NotIn, values: ["true"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/plan, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue() : (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: namespace-statefulset.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/workload-in-gated-namespace
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: Exists}
+    - {key: rollgate.dev/statefulsets, operator: In, values: ["true"]}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      oldObject == null ? object.metadata.?labels[?'rollgate.dev/held'].hasValue() || object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue() || object.metadata.?labels[?'rollgate.dev/plan'].hasValue() : (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
+            || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: held-statefulset.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/workload
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+    - {key: rollgate.dev/plan, operator: Exists}
+    - {key: rollgate.dev/statefulsets, operator: NotIn, values: ["true"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+    - {key: rollgate.dev/plan, operator: DoesNotExist}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      !object.metadata.?labels[?'rollgate.dev/plan'].hasValue() && (oldObject == null || (object.spec.template != oldObject.spec.template
+        || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+        || (oldObject.metadata.?labels[?'rollgate.dev/held'].hasValue()
+          && (object.spec.?paused != oldObject.spec.?paused
+            || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
+            || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+            || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
             || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit))))
   - name: not-releasing
     expression: |-
@@ -4896,6 +5045,38 @@ webhooks:
     expression: |-
       object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'
       || object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))
+      || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
+        pair[0].metadata[?part].orValue({}).exists(key,
+          key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
+          && pair[0].metadata[?part][?key] != pair[1].metadata[?part][?key])))
+  - name: not-releasing
+    expression: |-
+      !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+- name: statefulset-status.rollgate.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  clientConfig:
+    service:
+      name: rollgate-webhook
+      namespace: rollgate-system
+      path: /admit/workload-status
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], resources: [statefulsets/status], operations: [UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: rollgate.dev/held, operator: Exists}
+  matchConditions:
+  - name: concerns-rollgate
+    expression: |-
+      object.status.?currentRevision != oldObject.status.?currentRevision
       || [[object, oldObject], [oldObject, object]].exists(pair, ['labels', 'annotations'].exists(part,
         pair[0].metadata[?part].orValue({}).exists(key,
           key.contains('rollgate.dev/') && !key.startsWith('rollgate.dev/release') && !key.startsWith('rollgate.dev/var.')
@@ -4943,7 +5124,7 @@ webhooks:
       namespace: rollgate-system
       path: /admit/ungated
   rules:
-  - {apiGroups: ["apps","batch"], apiVersions: [v1], resources: [statefulsets, jobs, cronjobs], operations: [CREATE, UPDATE]}
+  - {apiGroups: ["batch"], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
@@ -5585,7 +5766,7 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [rollgate.dev], apiVersions: [v1], resources: [rolloutrevisions, rolloutrevisions/status], operations: [UPDATE]}
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [UPDATE]}
     - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
   matchConditions:
   - name: may-be-a-decision
@@ -5617,9 +5798,9 @@ spec:
       .findAll(r'"(bypass|notice)":\{("(\\.|[^"\\])*"|[^}"])*\}').filter(it, !(it in variables.earlierExemptions))
   - name: planChanges
     expression: >-
-      request.resource.resource != 'namespaces' ? [] : [['labels', 'rollgate.dev/plan'], ['annotations', 'rollgate.dev/allowed-plans']]
+      request.resource.resource != 'namespaces' ? [] : [['labels', 'rollgate.dev/plan'], ['labels', 'rollgate.dev/statefulsets'], ['annotations', 'rollgate.dev/allowed-plans']]
       .map(at, [at[1]] + [dyn(oldObject), dyn(object)].map(it, it == null ? '' : string(it.metadata[?at[0]][?at[1]].orValue(''))))
-      .filter(it, it[1] != it[2] && (it[0] != 'rollgate.dev/plan' || it[1] != ''))
+      .filter(it, it[1] != it[2] && (it[0] != 'rollgate.dev/plan' || it[1] != '') && (it[0] != 'rollgate.dev/statefulsets' || it[1] == 'true'))
       .map(it, 'changing ' + it[0] + ' from "' + it[1] + '" to "' + it[2] + '" on the Namespace')
   - name: bypassByCaller
     expression: >-
@@ -5653,7 +5834,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [UPDATE]}
   matchConditions:
   # Only for speed: the API server converts both objects once for this, and three more times for the validations.
   - name: may-be-refused
@@ -5661,7 +5842,7 @@ spec:
       ![[oldObject, object].map(it, it.metadata.?labels[?'rollgate.dev/held'].orValue(''))].all(held,
         object.metadata.?labels[?'rollgate.dev/plan'] == oldObject.metadata.?labels[?'rollgate.dev/plan']
         && (held[1] in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
-          || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete')
+          || (request.resource.resource == 'daemonsets' && dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'))
         && (held[1] == 'waiting' || ((held[0] in ['', 'released'] || held[1] == 'rejected' || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate')
           && object.spec.template == oldObject.spec.template)))
       && !(request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
@@ -5670,7 +5851,12 @@ spec:
   variables:
   - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
   - {name: is, expression: "object.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
-  - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
+  - {name: isStateful, expression: "request.resource.resource == 'statefulsets'"}
+  - name: inherited
+    expression: >-
+      !variables.isStateful || namespaceObject.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') == 'true'
+      ? namespaceObject.metadata.?labels[?'rollgate.dev/plan'] : optional.none()
+  - {name: isSameHold, expression: "variables.was in ['waiting', 'rejected'] && object.spec.template == oldObject.spec.template"}
   - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - name: choices
@@ -5686,9 +5872,18 @@ spec:
       this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
       change the template yourself so that Rollgate can hold it, or repair the installation
   - expression: >-
-      variables.is in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+      variables.is in ['', 'released'] || variables.isStateful || dyn(object).spec.?paused.orValue(false)
       || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'
     message: a held Deployment stays paused, and a held DaemonSet OnDelete; see `rollgate status`
+  - expression: >-
+      variables.is in ['', 'released'] || !variables.isStateful
+      || (variables.isSameHold && (request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
+        || oldObject.metadata.?annotations[?'rollgate.dev/hold'].orValue('').contains('"everywhere":true')))
+      || dyn(object).spec.?updateStrategy.?rollingUpdate.?partition.orValue(-1)
+        >= (variables.isSameHold ? dyn(oldObject).spec.?updateStrategy.?rollingUpdate.?partition.orValue(0) : dyn(2147483647))
+    message: >-
+      only Rollgate lowers the partition of a held StatefulSet, and a replica from before its upgrade cannot set it;
+      see `rollgate status`, and try again
   - expression: >-
       variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
@@ -5723,6 +5918,71 @@ spec:
       || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.name).check('bypass').allowed()
     reason: Forbidden
     message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+  - expression: >-
+      !oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue()
+      || oldObject.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') != 'true'
+      || object.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') == 'true'
+      || authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.name).check('bypass').allowed()
+    reason: Forbidden
+    message: taking StatefulSets out of a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# Source: rollgate/templates/policies.yaml
+# The pods below the partition are made from this revision. The controller moves it once no stable pod is left.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-current-revision
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/held, operator: In, values: [waiting, rejected]}
+    resourceRules:
+    - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets/status], operations: [UPDATE]}
+  validations:
+  - expression: |-
+      oldObject.status.?currentRevision.orValue('') in ['', object.status.?currentRevision.orValue('')]
+      || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
+      || (request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
+        && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')
+        && authorizer.group('rollgate.dev').resource('rolloutrevisions').namespace(request.namespace).check('bypass').allowed())
+    message: a held StatefulSet keeps its current revision, so its status stands still until Rollgate is back
+---
+# Source: rollgate/templates/policies.yaml
+# During an upgrade, an older replica would take a StatefulSet for a Deployment, and select its pods by a label that they lack.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-pin
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/managed, operator: Exists}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
+    - {apiGroups: [networking.istio.io], apiVersions: [v1], resources: [destinationrules], operations: [UPDATE]}
+  variables:
+  - name: isMarked
+    expression: >-
+      [dyn(oldObject), dyn(object)].map(it, it.metadata.?annotations.orValue({}).exists(key,
+        key.contains('rollgate.dev/') && it.metadata.annotations[key].contains('"workload":"statefulset/')))
+  - name: selectors
+    expression: >-
+      [dyn(object).spec.?selector.orValue({})] + dyn(object).spec.?subsets.orValue([]).map(it, it.?labels.orValue({}))
+  validations:
+  - expression: >-
+      variables.isMarked[1] ? !variables.selectors.exists(it, 'pod-template-hash' in it)
+      : !variables.isMarked[0] || !variables.selectors.exists(it, 'controller-revision-hash' in it)
+    message: a replica from before Rollgate's upgrade cannot steer the requests of a StatefulSet; try again in a moment
 ---
 # Source: rollgate/templates/policies.yaml
 # It also covers a Namespace with no plan, since the list could otherwise be written before the label.
@@ -5830,6 +6090,38 @@ metadata:
     app.kubernetes.io/instance: rollgate
 spec:
   policyName: rollgate-namespace
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-current-revision
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-current-revision
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-pin
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-pin
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

@@ -186,7 +186,7 @@ impl Driver {
             seen.optional_refusal = Some(cause);
             return Ok(());
         }
-        if matches!(write.change, Change::Status(_)) {
+        if write.is_record() {
             let message = format!("The status of revision {name} is out of date, and cannot be written: {cause}");
             self.warn(Notice::StatusRefused, message);
         }

@@ -42,6 +42,13 @@ pub(crate) fn next_command_for(
             decide(Action::Retry, "retry"),
             (Needs::Editing, format!("rollgate undo {target}")),
         ],
+        _ if status.is_stopped() => {
+            vec![
+                (Needs::Editing, "apply a fix".into()),
+                decide(Action::Retry, "retry"),
+                decide(Action::Rollback, "rollback"),
+            ]
+        }
         (phase, _) if phase.is_final() => Vec::new(),
         _ if revision.pause().is_some() => vec![decide(Action::Resume, "resume")],
         _ if status.holds("Paused") => vec![(Needs::Editing, format!("kubectl rollout resume {target}"))],

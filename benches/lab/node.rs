@@ -1,6 +1,6 @@
 //! Rollouts on a real node, with Rollgate in the chart's own pods.
 
-use std::iter::repeat_n;
+use std::{iter::repeat_n, time::Duration};
 
 use http::Method;
 use rollgate_lab::{
@@ -19,6 +19,9 @@ use crate::{
     table::{self, Samples},
     throughput::Costs,
 };
+
+/// What Rollgate waits before it starts anything.
+const REST_OF_AN_APPLY: Duration = Duration::from_secs(1);
 
 pub fn run(bench: &Bench) {
     let values = "--set image.repository=rollgate,image.tag=lab --wait --timeout 90s";
@@ -42,12 +45,21 @@ fn three_steps(bench: &Bench) {
         scene.workload = deployment("web", plan, replicas);
         scene.start(&requests::three_steps("0s"))
     });
-    send(api, create("rolling", "deployments", deployment("batches", None, 0)));
-    let scale = |replicas: u32| {
-        let watch = Watch::start(api, "rolling", "deployments?fieldSelector=metadata.name%3Dbatches");
-        api.patch("rolling", "deployments/batches", &json!({"spec": {"replicas": replicas}})).unwrap();
-        watch.until(|it| it["spec"]["replicas"] == replicas && cluster::is_rolled_out(it));
+    let scale = |sizes: &[(&str, u32)]| {
+        let begin = |&(name, replicas): &(&str, u32)| {
+            let watch = Watch::start(api, "rolling", &format!("deployments?fieldSelector=metadata.name%3D{name}"));
+            api.patch("rolling", &format!("deployments/{name}"), &json!({"spec": {"replicas": replicas}})).unwrap();
+            (watch, replicas)
+        };
+        for (watch, replicas) in sizes.iter().map(begin).collect::<Vec<_>>() {
+            watch.until(|it| it["spec"]["replicas"] == replicas && cluster::is_rolled_out(it));
+        }
     };
+    let (mut old, mut new) = ("blue", "green");
+    [old, new]
+        .into_iter()
+        .for_each(|name| drop(send(api, create("rolling", "deployments", deployment(name, None, 0)))));
+    scale(&[(old, replicas)]);
     let mut samples = <[Samples; 3]>::default();
     for version in 2..2 + bench.size(7, 1) {
         for (scene, samples) in scenes.iter().zip(&mut samples) {
@@ -58,13 +70,22 @@ fn three_steps(bench: &Bench) {
             });
             await_calm(bench);
         }
-        samples[2].time(|| [20, 50, 80, 100].map(|share| scale((replicas * share).div_ceil(100))));
-        scale(0);
+        samples[2].time(|| {
+            std::thread::sleep(REST_OF_AN_APPLY);
+            [20, 50, 80].into_iter().for_each(|share| scale(&[(new, (replicas * share).div_ceil(100))]));
+            scale(&[(new, replicas), (old, 0)]);
+        });
+        (old, new) = (new, old);
         await_calm(bench);
     }
     let [ours, native, batches] = samples.map(|it| it.in_seconds());
     table::medians(&format!("Three steps of {replicas} pods, against a rolling update"), "s", &ours, &native);
-    table::medians("Only starting the pods in those four batches, against the same", "s", &batches, &native);
+    table::medians(
+        "Only the first second, and scaling two Deployments by hand in those batches, against the same",
+        "s",
+        &batches,
+        &native,
+    );
     scenes.iter().for_each(Scene::clear);
     until("their pods to go", || scenes.iter().all(|scene| scene.list("pods").is_empty()));
 }

@@ -25,3 +25,10 @@ spec:
     current: >-
       !metadata.?labels[?'rollgate.dev/held'].hasValue() &&
       [status.?updatedNumberScheduled, status.?numberAvailable].all(it, it.orValue(0) == status.desiredNumberScheduled)
+  - apiVersion: apps/v1
+    kind: StatefulSet
+    failed: metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'
+    current: >-
+      !metadata.?labels[?'rollgate.dev/held'].hasValue() && status.?availableReplicas.orValue(0) == spec.replicas &&
+      (spec.updateStrategy.type == 'OnDelete' ||
+      status.?updatedReplicas.orValue(0) + spec.updateStrategy.?rollingUpdate.?partition.orValue(0) >= spec.replicas)

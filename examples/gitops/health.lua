@@ -1,4 +1,4 @@
--- Argo CD's health of a Deployment or a DaemonSet. It replaces the built-in check, so it covers ungated ones too.
+-- Argo CD's health of a Deployment, DaemonSet or StatefulSet. It replaces the built-in check, so it covers ungated ones too.
 local labels, status = obj.metadata.labels or {}, obj.status or {}
 local held, waitingFor = labels["rollgate.dev/held"], labels["rollgate.dev/waiting-for"]
 
@@ -21,11 +21,14 @@ for _, condition in ipairs(status.conditions or {}) do
 end
 
 local wanted, updated, available, all = obj.spec.replicas, status.updatedReplicas, status.availableReplicas, status.replicas
-if obj.kind == "DaemonSet" then
-  if obj.spec.updateStrategy.type == "OnDelete" then
-    return { status = "Healthy" }
-  end
+local strategy = obj.spec.updateStrategy or {}
+if strategy.type == "OnDelete" then
+  return { status = "Healthy" }
+elseif obj.kind == "DaemonSet" then
   wanted, updated, available = status.desiredNumberScheduled, status.updatedNumberScheduled, status.numberAvailable
+elseif obj.kind == "StatefulSet" then
+  -- The pods below the partition are meant to stay as they are.
+  updated = math.min((updated or 0) + ((strategy.rollingUpdate or {}).partition or 0), wanted)
 end
 if (updated or 0) < (wanted or 0) or (available or 0) < (updated or 0) or (all or 0) > (updated or 0) then
   return { status = "Progressing", message = "Waiting for the pods" }

@@ -7,3 +7,4 @@ configMapGenerator:
   files:
   - resource.customizations.health.apps_Deployment=health.lua
   - resource.customizations.health.apps_DaemonSet=health.lua
+  - resource.customizations.health.apps_StatefulSet=health.lua

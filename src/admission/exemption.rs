@@ -80,7 +80,10 @@ fn plan_change(case: &Case<'_>) -> Result<Option<String>, Halt> {
         return Ok(label_change(old, new));
     }
     let namespace = case.answer(Question::Read { kind: Kind::Namespace, name: request.namespace.to_owned() })?;
-    let (inherited, allowed) = (namespace.label(PLAN), Vec::from_iter(marks::allowed_plans(namespace)));
+    let (inherited, allowed) = (
+        marks::inherited_plan(namespace, Handle::of(request.object).kind),
+        Vec::from_iter(marks::allowed_plans(namespace)),
+    );
     // Whoever has put a workload on a plan beyond the list has used the verb, and an editor must not undo that.
     let is_free = |plan: Option<&str>| plan.is_some_and(|it| allowed.contains(&it) || inherited == Some(it));
     let deed = match (old, inherited, new) {

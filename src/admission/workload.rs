@@ -17,6 +17,7 @@ use crate::{
     workloads::{
         config::left_behind,
         needs::edited_in_place,
+        ordinals::partition,
         stamps::is_same_but_for_stamps,
         workload::{is_on_delete, recreates},
     },
@@ -34,7 +35,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     limits::check_kind(request.object)?;
     let stored = Hold::read(request.old);
     let carried = match request.object.mark(HOLD) {
-        _ if request.own => stored.clone(),
+        // On reinvocation, the first pass may have begun the hold.
+        carried if request.own => stored.clone().or(carried),
         None if request.object.label(HELD).is_some() => stored.clone(),
         carried => carried,
     };
@@ -46,10 +48,12 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     let limit = |object: &Value| object["spec"]["revisionHistoryLimit"].as_u64();
     let old_limit = stored.as_ref().and_then(|old| old.history_limit).or(limit(request.old));
     let was_on_delete = stored.as_ref().map_or(is_on_delete(request.old), |old| old.owner_on_delete);
+    let old_partition = stored.as_ref().map_or(partition(request.old), |old| old.owner_partition);
     // The one change that the worker makes to a template, for new configuration, is held like anyone's.
     let is_intent = request.own && request.object["spec"]["template"] == request.old["spec"]["template"];
     let hold = if is_intent { Hold::read(request.object) } else { next_hold(case, stored)? };
     let (wanted_limit, wants_on_delete) = (limit(&case.object), is_on_delete(&case.object));
+    let wanted_partition = partition(&case.object);
     match hold {
         Some(hold) => {
             if hold.is_handed_over() {
@@ -72,6 +76,8 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
     ownership::update(case, "revisionHistoryLimit", marks::HISTORY_OWNERS, is_raised, old_limit != wanted_limit);
     let is_rewritten = is_on_delete(&case.object) != wants_on_delete;
     ownership::update(case, "updateStrategy.type", marks::OWNERS, is_rewritten, was_on_delete != wants_on_delete);
+    let (field, is_moved) = ("updateStrategy.rollingUpdate.partition", partition(&case.object) != wanted_partition);
+    ownership::update(case, field, &marks::owners_of("partition"), is_moved, old_partition != wanted_partition);
     Ok(())
 }
 
@@ -152,7 +158,9 @@ fn next_hold(case: &mut Case<'_>, stored: Option<Hold>) -> Result<Option<Hold>, 
 
 fn is_plain(case: &Case<'_>) -> bool {
     let (old, new) = (&case.request.old["spec"]["template"], &case.object["spec"]["template"]);
-    case.request.old["status"]["availableReplicas"].count() > 0
+    let status = &case.request.old["status"];
+    status["availableReplicas"].count() > 0
+        && status["currentRevision"] == status["updateRevision"]
         && new.annotation(marks::CONFIG).is_none()
         && Surface::of(old) == Surface::of(new)
         && left_behind(old, new).is_empty()
@@ -179,13 +187,15 @@ fn succeed(stored: &Hold, mut hold: Hold) -> Hold {
     let authors = std::iter::once(&stored.requested_by).chain(&stored.also_changed_by);
     let also_changed_by =
         authors.filter(|it| is_unshipped && **it != hold.requested_by).take(MOST_AUTHORS).cloned().collect();
-    Hold { notice: stored.notice.clone(), config_version: stored.config_version.clone(), also_changed_by, ..hold }
+    let Hold { notice, config_version, base_revision, keeps_pods, .. } = stored.clone();
+    Hold { notice, config_version, base_revision, keeps_pods, also_changed_by, ..hold }
 }
 
 fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     let (request, follow) = (case.request, case.status_command(&Handle::of(&case.object)));
     if changed && hold.pending != hold.stable {
         case.warnings.extend(edited_in_place(&request.old["spec"]["template"], &case.object["spec"]["template"]));
+        case.warnings.extend(kinds::handler(&Handle::of(request.object)).caveat().map(str::to_owned));
     }
     let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
     let warning = match (&hold.bypass, &hold.rejected) {

@@ -100,7 +100,9 @@ async fn check_namespace(session: &Session, choices: &Choices, plan: Option<&str
     let handle = |kind, object: &Value| Handle::new(kind, object["metadata"]["name"].text());
     let (handles, others) = futures::join!(inventory::workloads(session, "", handle), inventory::ungated(session, ""));
     match &handles {
-        Ok(handles) if handles.is_empty() => own.push("workloads", Health::Ok, "it has no Deployment or DaemonSet"),
+        Ok(handles) if handles.is_empty() => {
+            own.push("workloads", Health::Ok, "it has no Deployment or DaemonSet, and no gated StatefulSet")
+        }
         Ok(_) => {}
         Err(error) => own.add("workloads", Err(error.clone())),
     }
@@ -119,9 +121,9 @@ async fn check_namespace(session: &Session, choices: &Choices, plan: Option<&str
     let examine = async |handle: Handle| examiner.examine(&handle).await.about(namespace, &handle.spelled());
     let mut found = own.about(namespace, "");
     found.extend(futures::stream::iter(handles.unwrap_or_default()).map(examine).buffered(AT_ONCE).concat().await);
-    for name in others {
+    for (name, cause) in others {
         let mut kind = Findings::default();
-        kind.push("not gated", Health::Warning, "Rollgate does not gate this kind, so its changes ship at once");
+        kind.push("not gated", Health::Warning, &format!("{cause}, so its changes ship at once"));
         found.extend(kind.about(namespace, &name));
     }
     found

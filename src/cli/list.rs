@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Session,
+    Session, inventory,
     output::{self, Format, Tone, complain},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         handle::Handle,
         json::{Json, one_line},
         kind::Kind,
-        marks::PLAN,
+        marks::{PLAN, inherited_plans},
         revision::Revision,
         status::Phase,
     },
@@ -75,8 +75,8 @@ fn is_among(wanted: &[String], value: Option<String>) -> bool {
 }
 
 /// The plan of each gated Namespace that the caller may read.
-async fn namespace_plans(session: &Session, scope: &str) -> Result<BTreeMap<String, String>> {
-    let plan = |it: &Value| Some((it["metadata"]["name"].text().to_owned(), it.label(PLAN)?.to_owned()));
+async fn namespace_plans(session: &Session, scope: &str) -> Result<BTreeMap<String, BTreeMap<Kind, String>>> {
+    let plan = |it: &Value| Some((it["metadata"]["name"].text().to_owned(), inherited_plans(it)));
     let found = if scope.is_empty() {
         session.cluster.gather(Kind::Namespace, "", ListParams::default().labels(PLAN), plan).await
     } else {
@@ -110,13 +110,16 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     for kind in Handle::KINDS {
         let describe = |object: &Value| {
             let (workload, namespace) = (Workload::read(kind, object), object["metadata"]["namespace"].text());
-            let plan = workload.meta.label(PLAN).or(inherited.get(namespace).map(String::as_str));
+            let plan = workload
+                .meta
+                .label(PLAN)
+                .or(inherited.get(namespace).and_then(|plans| plans.get(&kind)).map(String::as_str));
             let revision = latest.get(&workload.meta.uid);
             let followed = revision.and_then(|it| it.status.plan.as_ref()).map_or("", |plan| &plan.name);
             Some(entry(namespace, &workload, plan.or(workload.hold.as_ref().map(|_| followed))?, revision))
         };
         let params = ListParams::default().labels(selector.as_deref().unwrap_or_default());
-        entries.extend(cluster.gather(kind, scope, params, describe).await?);
+        entries.extend(inventory::unless_denied(kind, cluster.gather(kind, scope, params, describe).await)?);
     }
     entries.retain(|it| is_among(&phase, Some(it.phase())) && is_among(&gate, it.waiting_for.map(|it| it.to_string())));
     entries.sort_by(|one, other| (&one.namespace, &one.workload).cmp(&(&other.namespace, &other.workload)));

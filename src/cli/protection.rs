@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Session;
+use super::{Session, inventory};
 use crate::{
     cluster::{Place, Result},
     effects::Query,
@@ -47,7 +47,7 @@ async fn namespace(session: &Session) -> Value {
 }
 
 async fn plan_of(session: &Session, workload: &Workload, namespace: &Value) -> Result<Option<Value>> {
-    let inherited = namespace.label(PLAN);
+    let inherited = marks::inherited_plan(namespace, workload.handle.kind);
     let Some(name) = workload.meta.label(PLAN).or(inherited).filter(|name| !name.is_empty()) else { return Ok(None) };
     for &kind in Kind::of_plan(inherited.is_some(), marks::allowed_plans(namespace).any(|it| it == name)) {
         if let Some(plan) = session.cluster.get(Place::new(kind, &session.namespace, name)).await? {
@@ -62,9 +62,10 @@ pub async fn plans_in_use(session: &Session, only: Option<&Handle>) -> Result<Ve
     let (namespace, mut found) = (namespace(session).await, Vec::<(Value, Vec<Workload>)>::new());
     for kind in Handle::KINDS.into_iter().filter(|kind| only.is_none_or(|only| only.kind == *kind)) {
         let query = only.map_or(Query::all(kind), |only| Query::named(kind, &only.name));
-        for object in session.cluster.query(&session.namespace, &query).await?["items"].items() {
+        let list = inventory::unless_denied(kind, session.cluster.query(&session.namespace, &query).await)?;
+        for object in list["items"].items() {
             let workload = Workload::read(kind, object);
-            let name = workload.meta.label(PLAN).or(namespace.label(PLAN));
+            let name = workload.meta.label(PLAN).or(marks::inherited_plan(&namespace, kind));
             match found.iter_mut().find(|(plan, _)| plan["metadata"]["name"].as_str() == name) {
                 Some((_, users)) => users.push(workload),
                 None => found.extend(plan_of(session, &workload, &namespace).await?.map(|it| (it, vec![workload]))),

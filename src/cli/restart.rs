@@ -38,6 +38,8 @@ struct Stable {
     pods: Vec<Pod>,
     stand_ins: Vec<Pod>,
     wanted: u32,
+    /// Pods of the canary that use up `maxUnavailable`.
+    others_down: u32,
 }
 
 struct Restart<'a> {
@@ -94,17 +96,26 @@ impl Stable {
         pods.retain(|pod| !pod.ended && !pod.meta.deleting);
         let stand_ins = pods.extract_if(.., |pod| pod.meta.label(marks::STAND_IN).is_some()).collect();
         if workload.handle.facts().history != Kind::ReplicaSet {
-            let canary_nodes = workload.hold.as_ref().map_or(&[][..], |hold| &hold.nodes);
-            pods.retain(|pod| workload.meta.controls(&pod.meta) && !canary_nodes.contains(&pod.node));
-            let wanted = workload.replicas.saturating_sub(count(canary_nodes));
-            return Ok(Self { workload, set: None, pods, stand_ins, wanted });
+            let (hold, replicas) = (workload.hold.clone().unwrap_or_default(), workload.replicas);
+            let partition = hold.partition.map(|_| hold.partition_in_force());
+            let is_canary = |pod: &mut Pod| {
+                let place = workload.ordinals.place_of(&pod.meta.name);
+                hold.nodes.contains(&pod.node) || partition.is_some_and(|partition| place >= Some(partition))
+            };
+            pods.retain(|pod| workload.meta.controls(&pod.meta));
+            let canary: Vec<Pod> = pods.extract_if(.., is_canary).collect();
+            let wanted = partition.unwrap_or(replicas).min(replicas).saturating_sub(count(&hold.nodes));
+            // Members of one quorum count together, whatever they run.
+            let others_down = partition
+                .map_or(0, |_| (replicas - wanted).saturating_sub(count(canary.iter().filter(|pod| pod.is_ready))));
+            return Ok(Self { workload, set: None, pods, stand_ins, wanted, others_down });
         }
         let hash = workload.hold.as_ref().map_or(&workload.hash, |hold| &hold.stable);
         let sets = list(Kind::ReplicaSet).await?;
         let sets = sets["items"].items().iter().map(ReplicaSet::read);
         let set = sets.filter(|set| workload.meta.controls(&set.meta) && set.hash == *hash).max_by_key(|set| set.size);
         pods.retain(|pod| set.as_ref().is_some_and(|set| set.meta.controls(&pod.meta)));
-        Ok(Self { wanted: set.as_ref().map_or(0, |set| set.size), workload, set, pods, stand_ins })
+        Ok(Self { wanted: set.as_ref().map_or(0, |set| set.size), workload, set, pods, stand_ins, others_down: 0 })
     }
 
     fn available<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> u32 {
@@ -115,7 +126,7 @@ impl Stable {
     /// How many pods must stay available.
     fn floor(&self) -> u32 {
         let Workload { recreates, max_unavailable, .. } = self.workload;
-        self.wanted.saturating_sub(if recreates { 1 } else { max_unavailable })
+        self.wanted.saturating_sub(if recreates { 1 } else { max_unavailable.saturating_sub(self.others_down) })
     }
 }
 
@@ -126,8 +137,7 @@ async fn check_moment(session: &Session, target: &Target, snapshot: &Snapshot) -
             "{target} is being promoted, which replaces its pods; if need be, restart it after `rollgate wait {spelled}`"
         );
     }
-    let is_steered =
-        workload.handle.facts().history != Kind::ReplicaSet || workload.template.annotation(marks::CONFIG).is_some();
+    let is_steered = workload.handle.facts().needs_pod_hook || workload.template.annotation(marks::CONFIG).is_some();
     if is_steered && workload.hold.is_some() && !free::server_answers(session, target).await? {
         bail!(
             "Rollgate does not answer, so the new pods of {target} would run the change that is held; see `rollgate doctor`"

@@ -194,19 +194,19 @@ async fn standing(session: &Session, snapshot: &Snapshot) -> String {
         (Some(hold), _) if hold.is_handed_over() => "its template is being promoted".into(),
         (Some(_), _) => "a change is held".into(),
         (None, Some(plan)) => format!("nothing is held; plan {plan} gates it"),
-        (None, None) => format!("nothing is held; {}", gating_by_namespace(session).await),
+        (None, None) => format!("nothing is held; {}", gating_by_namespace(session, workload.handle.kind).await),
     }
 }
 
 /// For a workload with no plan label of its own.
-async fn gating_by_namespace(session: &Session) -> String {
+async fn gating_by_namespace(session: &Session, kind: Kind) -> String {
     let label = marks::PLAN;
     let Ok(Some(namespace)) = session.cluster.get(Place::new(Kind::Namespace, "", &session.namespace)).await else {
         return format!("it has no label {label} of its own, and its Namespace, which may have one, cannot be read");
     };
-    match namespace.label(label) {
+    match marks::inherited_plan(&namespace, kind) {
         Some(plan) => format!("plan {plan} gates it, by its Namespace's label"),
-        None => format!("it is not gated, because neither it nor its Namespace has the label {label}"),
+        None => format!("it is not gated, because {}", marks::why_ungated(kind)),
     }
 }
 
@@ -229,7 +229,7 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
             .toned(Tone::of(status.phase, status.is_waiting())),
     );
     rows.extend(status.plan.as_ref().map(|plan| row("Plan", &plan.name)));
-    let unrecorded = revision.decision(Action::Rollback).filter(|_| status.outcome.is_none());
+    let unrecorded = revision.decision(Action::Rollback).filter(|_| status.outcome.is_none() || status.is_stopped());
     rows.extend(unrecorded.map(|it| {
         warning(format!(
             "it was rolled back {}, which its status does not show yet; if that lasts, see the workload's Events",

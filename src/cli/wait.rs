@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The workload, as in deploy/web
     #[arg(group = "which")]
     target: Option<Target>,
-    /// Every Deployment and DaemonSet of the namespace
+    /// Every Deployment, DaemonSet and gated StatefulSet of the namespace
     #[arg(long, group = "which")]
     all: bool,
     /// Those with these labels, as in app.kubernetes.io/instance=shop
@@ -90,14 +90,17 @@ impl Waiting<'_> {
             tokio::time::sleep(RETRY).await;
             found = inventory::workloads(session, labels, awaited).await?;
         }
-        let others = inventory::ungated(session, labels).await;
+        let others: Vec<String> = inventory::ungated(session, labels).await.into_iter().map(|(name, _)| name).collect();
         if !others.is_empty() {
             complain(format!("Not waiting for what Rollgate does not gate: {}", one_line(&others.join(", "), 500)));
         }
         let with =
             self.arguments.selector.as_ref().map(|labels| format!(" with the labels {labels}")).unwrap_or_default();
         let namespace = &session.namespace;
-        ensure!(!found.is_empty(), "namespace {namespace} has no Deployment or DaemonSet{with}; check -l and -n");
+        ensure!(
+            !found.is_empty(),
+            "namespace {namespace} has no Deployment or DaemonSet{with}, and no such StatefulSet that is gated; check -l and -n"
+        );
         found.iter().for_each(|(target, _)| self.record(target, "waiting to read it".into()));
         let follow = async |(target, template): (Target, Option<String>)| {
             self.follow(&target, template).await.with_context(|| target.to_string())

@@ -26,6 +26,11 @@ pub enum Change {
 }
 
 impl Write {
+    /// Whether it stores the status of a revision.
+    pub(crate) fn is_record(&self) -> bool {
+        self.kind == Kind::Revision && matches!(self.change, Change::Status(_))
+    }
+
     pub(crate) fn of(kind: Kind, target: &Meta, change: Change) -> Self {
         Self { kind, target: target.clone(), change, is_optional: false }
     }

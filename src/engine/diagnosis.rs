@@ -123,6 +123,7 @@ fn rehearse(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<Dia
         }
     }
     let leaks = run.status.traffic.iter().filter(|_| run.is_separated()).flat_map(|traffic| &traffic.other_services);
+    let leaks = leaks.filter(|name| run.seen.readable_service(name).is_none_or(|it| !run.seen.is_governing(it)));
     outlook
         .warnings
         .extend(leaks.map(|name| format!("Service {name} would send the canary requests whatever its weight")));

@@ -1,5 +1,7 @@
 //! How each kind of workload runs new pods beside, or in place of, its stable ones.
 
+mod batches;
+mod by_ordinal;
 mod contract;
 pub(crate) mod holds;
 mod in_place;
@@ -17,6 +19,7 @@ use crate::model::{Handle, workload_kind::Replacement};
 pub(crate) fn of(workload: &Handle) -> &'static dyn Pods {
     match workload.facts().replacement {
         Replacement::NodeByNode => &in_place::InPlace,
+        Replacement::ByOrdinal => &by_ordinal::ByOrdinal,
         Replacement::ByReplicaSet => &replica_sets::ByReplicaSet,
     }
 }

@@ -48,7 +48,7 @@ impl Premises {
         match &write.change {
             // Configuration is copied and deleted by what all revisions and sources say.
             _ if write.is_optional => EVERYTHING,
-            Change::Status(status) => {
+            Change::Status(status) if write.kind == Kind::Revision => {
                 RevisionStatus::deserialize(status).map_or(EVERYTHING, |next| of_status(&running.status, &next))
             }
             Change::Patch(patch) if write.kind.is_route() => of_split(seen, write, patch),

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     files::Document,
     model::{
+        handle::Handle,
         json::{Json, one_line},
         marks, names,
         validate::read_plan,
@@ -264,9 +265,9 @@ impl<'a> Draft<'a> {
         if !names::is_object_name(name) {
             return Err(format!("{} does not name a workload", reference.path));
         }
-        if !is_native || !["Deployment", "DaemonSet"].contains(&kind) {
+        if !is_native || !Handle::knows(kind) {
             return Err(format!(
-                "Rollgate gates only the Deployments and DaemonSets of apps/v1, and {name} is a {kind} of {}",
+                "Rollgate gates only the Deployments, DaemonSets and StatefulSets of apps/v1, and {name} is a {kind} of {}",
                 version.unwrap_or_default()
             ));
         }

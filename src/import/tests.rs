@@ -142,7 +142,7 @@ fn nothing_is_weakened_in_silence() {
 #[test]
 fn a_refusal_names_its_cause() {
     for (source, from, to, cause) in [
-        (KRUISE, "kind: Deployment", "kind: StatefulSet", "feed is a StatefulSet"),
+        (KRUISE, "kind: Deployment", "kind: CloneSet", "feed is a CloneSet"),
         (ARGO, "kind: Rollout", "kind: Rollout\nstatus: {stableRS: a, currentPodHash: b}", "unfinished or has failed"),
         (FLAGGER, "kind: Canary", "kind: Canary\nstatus: {phase: Failed}", "unfinished or has failed"),
         (KRUISE, "[{service: feed,", "[{service: other}, {service: feed,", "several Services"),

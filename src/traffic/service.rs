@@ -93,6 +93,10 @@ impl Service {
         !self.selector.is_empty() && Selector::of(self.selector.clone()).matches(labels)
     }
 
+    pub(crate) fn is_headless(&self) -> bool {
+        self.behaviour["clusterIP"] == "None"
+    }
+
     pub fn pinned_hash(&self) -> Option<&str> {
         self.pin.as_ref().map(|pin| pin.pod_hash.as_str())
     }
@@ -107,8 +111,7 @@ impl Service {
     pub(crate) fn url(&self, host: &str, pod: &Surface) -> Option<String> {
         let port = self.ports.iter().find(|port| port["protocol"].as_str().is_none_or(|it| it == "TCP"))?;
         let is_tls = port["appProtocol"] == "https" || port["name"] == "https" || port["port"] == 443;
-        let is_headless = self.behaviour["clusterIP"] == "None";
-        let number = if is_headless {
+        let number = if self.is_headless() {
             pod.resolve(port.get("targetPort").unwrap_or(&port["port"]))?
         } else {
             port["port"].count()

@@ -95,7 +95,13 @@ impl Wait {
 
     fn of_stored_template(&self, snapshot: &Snapshot) -> Standing {
         if let Some(running) = snapshot.latest().filter(|latest| !latest.is_finished() && latest.status.is_written()) {
-            let state = if self.is_at_gate(snapshot, running) { State::WaitingForApproval } else { State::InProgress };
+            let is_decided = running.early_revival().is_some()
+                || snapshot.workload.hold.as_ref().is_none_or(|it| it.rejected.is_none() || it.bypass.is_some());
+            let state = match () {
+                () if running.status.is_stopped() && !is_decided => State::Failed,
+                () if self.is_at_gate(snapshot, running) => State::WaitingForApproval,
+                () => State::InProgress,
+            };
             return Standing::new(state, describe(running));
         }
         let Some(hold) = &snapshot.workload.hold else { return of_pods(snapshot) };
@@ -163,8 +169,14 @@ fn of_pods(snapshot: &Snapshot) -> Standing {
     let threshold = promoted.and_then(|it| it.status.plan.as_ref()).map_or(100, |plan| plan.spec.threshold());
     let needed = Amount::Percent(threshold).of(workload.replicas);
     let is_done = workload.observed && counts.iter().all(|count| (needed..=workload.replicas).contains(count));
+    let floor = workload.ordinals.floor;
+    let rest = if floor > 0 && !is_done {
+        format!("; its partition of {floor} keeps the others as they are, until you lower it")
+    } else {
+        String::new()
+    };
     Standing::new(
         if is_done { State::RolledOut } else { State::InProgress },
-        format!("{} of {} pods are updated and available", counts[1].min(counts[2]), workload.replicas),
+        format!("{} of {} pods are updated and available{rest}", counts[1].min(counts[2]), workload.replicas),
     )
 }

@@ -225,7 +225,7 @@ impl Api for Live<'_> {
     }
 
     async fn send(&mut self, seen: &Observed, write: &Write) -> Result<Answer<Option<Value>>, Halt> {
-        let is_status = matches!(write.change, Change::Status(_));
+        let is_status = write.is_record();
         let sending = Sender::new(self.cluster, self.writer, &self.namespace).send(write.clone());
         // The Events of a status would be lost with it.
         let alarms = self.alarms.clone().filter(|_| !is_status);

@@ -1,11 +1,11 @@
-//! A DaemonSet's pods at one moment: which nodes have one, and how each is doing.
+//! The pods of a workload that replaces them in place: how each is doing, and which of a DaemonSet's nodes have one.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use super::{pod::Pod, workload::Workload};
-use crate::model::{amount::Amount, span::Span};
+use crate::model::{amount::Amount, plan::Plan, span::Span};
 
 /// A pod that is unavailable for longer no longer counts as on its way.
 const PATIENCE: Span = Span::seconds(60);
@@ -25,6 +25,12 @@ pub fn count<T>(items: impl IntoIterator<Item = T>) -> u32 {
 /// How many of `nodes` a ready threshold lets stay unavailable.
 pub fn slack(threshold: u32, nodes: u32) -> u32 {
     nodes - Amount::Percent(threshold).of(nodes)
+}
+
+/// Each canary pod takes the place of a stable one, and behind a pinned Service stable must still carry its share.
+pub(crate) fn most_beside_stable(workload: &Workload, plan: &Plan, step: u32) -> u32 {
+    let share = Amount::Percent(plan.weight_at(step)).of(workload.replicas);
+    share.saturating_add(workload.max_unavailable).min(workload.replicas.saturating_sub(1)).max(1)
 }
 
 impl<'a> Fleet<'a> {

@@ -1,4 +1,4 @@
-//! A ReplicaSet: stable, canary, or one of the Deployment's history. The pods of one DaemonSet template take the same shape.
+//! A ReplicaSet: stable, canary, or one of the Deployment's history. The pods of one template of another kind take the same shape.
 
 use serde_json::{Value, json};
 

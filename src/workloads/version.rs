@@ -1,9 +1,16 @@
-//! A ControllerRevision: one template of a DaemonSet.
+//! A ControllerRevision: one template of a DaemonSet or a StatefulSet.
 
 use serde_json::{Value, json};
 
 use super::workload::Workload;
-use crate::model::{hash::template_hash, json::Json, marks::REVISION_HASH, meta::Meta, names};
+use crate::model::{
+    hash::{template_hash, text_hash},
+    hold::Hold,
+    json::Json,
+    marks::REVISION_HASH,
+    meta::Meta,
+    names,
+};
 
 const GENERATION: &str = "deprecated.daemonset.template.generation";
 const GENERATION_LABEL: &str = "pod-template-generation";
@@ -26,7 +33,8 @@ impl Version {
             meta: Meta::read(object),
             hash: template_hash(&template),
             template,
-            pod_hash: object.label(REVISION_HASH).unwrap_or_default().to_owned(),
+            // A StatefulSet's pods carry its name.
+            pod_hash: object.label(REVISION_HASH).unwrap_or(object["metadata"]["name"].text()).to_owned(),
             number: object["revision"].count(),
             generation: object.annotation(GENERATION).map(str::to_owned),
         }
@@ -47,4 +55,15 @@ pub fn manifest(workload: &Workload, template: &Value, pod_hash: &str, number: u
     let (name, owner) =
         (names::hashed(&workload.meta.name, pod_hash), workload.meta.as_controller(workload.handle.kind));
     json!({"metadata": {"name": name, "labels": labels, "ownerReferences": [owner]}, "revision": number, "data": {"spec": {"template": template}}})
+}
+
+/// One for a stable template whose own has been pruned.
+pub(crate) fn of_stable<'a>(
+    workload: &Workload,
+    hold: &Hold,
+    template: &Value,
+    others: impl Iterator<Item = &'a Version>,
+) -> Value {
+    let number = others.map(|it| it.number).max().unwrap_or(0).saturating_add(1);
+    manifest(workload, template, &text_hash(&format!("{}/{}", workload.meta.uid, hold.stable), 10), number)
 }

@@ -1,9 +1,9 @@
-//! A Deployment or a DaemonSet.
+//! A Deployment, a DaemonSet or a StatefulSet.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::stamps::RESTARTED_AT;
+use super::{ordinals::Ordinals, stamps::RESTARTED_AT};
 use crate::model::{
     handle::Handle,
     hash::{bare_template, template_hash},
@@ -41,6 +41,7 @@ pub struct Workload {
     /// Its overrides of the plan's variables.
     pub vars: Labels,
     pub hold: Option<Hold>,
+    pub(crate) ordinals: Ordinals,
     /// The controller has acted on its current spec.
     pub observed: bool,
     /// Its status still reports a rejection, and the controller has yet to write a newer one.
@@ -55,6 +56,7 @@ impl Workload {
         let rolling = &spec[facts.strategy]["rollingUpdate"];
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         let observed = status["observedGeneration"].count() >= meta.generation;
+        let hold = Hold::read(object);
         Self {
             replicas,
             selector: Selector::deserialize(&spec["selector"]).unwrap_or_default(),
@@ -80,7 +82,8 @@ impl Workload {
             vars: annotations
                 .filter_map(|(key, value)| Some((key.strip_prefix(marks::VAR)?.to_owned(), value.text().to_owned())))
                 .collect(),
-            hold: Hold::read(object),
+            ordinals: Ordinals::read(object, hold.as_ref()),
+            hold,
             observed,
             shows_old_rejection: !observed
                 && status["conditions"].items().iter().any(|it| it["message"].text().starts_with(REJECTION_PREFIX)),

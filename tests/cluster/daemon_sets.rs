@@ -235,8 +235,6 @@ fn a_broken_stable_does_not_block_its_fix(scene: Scene<'_>) {
 
 fn other_kinds_get_a_warning(scene: Scene<'_>) {
     let mut set = manifests::deployment("web", "v1", 0);
-    set["kind"] = "StatefulSet".into();
-    scene.kubectl("dev", "apply -f -").input(&set).ok().says("rollgate.dev/plan does nothing on a StatefulSet");
     let mut template = set["spec"]["template"].take();
     template["spec"]["restartPolicy"] = "Never".into();
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": set["metadata"], "spec": {"suspend": true, "template": template}});

@@ -52,6 +52,7 @@ mod scaling;
 mod schedule;
 mod sign_in;
 mod single_sign_on;
+mod stateful_sets;
 mod strategies;
 mod together;
 mod traffic;
@@ -176,6 +177,9 @@ const MODULES: &[&[Test]] = &[
     alerts::TESTS,
     flagger::TESTS,
     daemon_sets::TESTS,
+    stateful_sets::TESTS,
+    stateful_sets::opting_in::TESTS,
+    stateful_sets::outage::TESTS,
     config::TESTS,
     model::TESTS,
     chart::TESTS,
@@ -189,6 +193,7 @@ const MODULES: &[&[Test]] = &[
     pod_hook::TESTS,
     real_node::TESTS,
     real_node::logs::TESTS,
+    real_node::etcd::TESTS,
     real_node::argo_cd::TESTS,
 ];
 

@@ -1,6 +1,7 @@
 //! The chart's own pods, with their RBAC and security context, on a kubelet, containerd and kube-proxy.
 
 pub mod argo_cd;
+pub mod etcd;
 pub mod logs;
 
 use rollgate_lab::{

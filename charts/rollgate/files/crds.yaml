@@ -647,6 +647,12 @@ spec:
                 - Rollback
                 - Report
                 type: string
+              onFailure:
+                description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                enum:
+                - Rollback
+                - Stop
+                type: string
               progressDeadline:
                 description: >-
                   How long a revision may go without progress. Time at a gate or in a pause does
@@ -945,8 +951,8 @@ spec:
                       type: array
                     nodes:
                       description: >-
-                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                        ignores it.
+                        For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                        ignore it.
                       properties:
                         selector:
                           additionalProperties:
@@ -1770,6 +1776,12 @@ spec:
                 - Rollback
                 - Report
                 type: string
+              onFailure:
+                description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                enum:
+                - Rollback
+                - Stop
+                type: string
               progressDeadline:
                 description: >-
                   How long a revision may go without progress. Time at a gate or in a pause does
@@ -2068,8 +2080,8 @@ spec:
                       type: array
                     nodes:
                       description: >-
-                        For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                        ignores it.
+                        For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                        ignore it.
                       properties:
                         selector:
                           additionalProperties:
@@ -2446,7 +2458,7 @@ spec:
                 description: The workload, in the same namespace.
                 properties:
                   kind:
-                    description: Deployment or DaemonSet.
+                    description: Deployment, DaemonSet or StatefulSet.
                     type: string
                   name:
                     description: The workload's name.
@@ -2478,7 +2490,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -2516,7 +2530,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.
@@ -3570,6 +3586,12 @@ spec:
                         - Rollback
                         - Report
                         type: string
+                      onFailure:
+                        description: "What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data."
+                        enum:
+                        - Rollback
+                        - Stop
+                        type: string
                       progressDeadline:
                         description: >-
                           How long a revision may go without progress. Time at a gate or in a pause does
@@ -3854,8 +3876,8 @@ spec:
                               type: array
                             nodes:
                               description: >-
-                                For a DaemonSet, how the nodes that this step adds are chosen. A Deployment
-                                ignores it.
+                                For a DaemonSet, how the nodes that this step adds are chosen. Other kinds
+                                ignore it.
                               properties:
                                 selector:
                                   additionalProperties:
@@ -4011,7 +4033,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   podHash:
-                    description: The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+                    description: >-
+                      The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet
+                      controller-revision-hash.
                     type: string
                   replicas:
                     description: How many pods are wanted.

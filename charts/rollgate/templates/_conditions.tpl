@@ -38,6 +38,7 @@ request.userInfo.username in ['system:kube-controller-manager',
     && (object.spec.?paused != oldObject.spec.?paused
       || object.spec.?strategy.?type != oldObject.spec.?strategy.?type
       || object.spec.?updateStrategy.?type != oldObject.spec.?updateStrategy.?type
+      || object.spec.?updateStrategy.?rollingUpdate.?partition != oldObject.spec.?updateStrategy.?rollingUpdate.?partition
       || object.spec.?revisionHistoryLimit != oldObject.spec.?revisionHistoryLimit)))
 {{- end }}
 

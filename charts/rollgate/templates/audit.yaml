@@ -12,7 +12,7 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [rollgate.dev], apiVersions: [v1], resources: [rolloutrevisions, rolloutrevisions/status], operations: [UPDATE]}
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [UPDATE]}
     - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
   matchConditions:
   - name: may-be-a-decision
@@ -44,9 +44,9 @@ spec:
       .{{ $exemptions }}.filter(it, !(it in variables.earlierExemptions))
   - name: planChanges
     expression: >-
-      request.resource.resource != 'namespaces' ? [] : [['labels', 'rollgate.dev/plan'], ['annotations', 'rollgate.dev/allowed-plans']]
+      request.resource.resource != 'namespaces' ? [] : [['labels', 'rollgate.dev/plan'], ['labels', 'rollgate.dev/statefulsets'], ['annotations', 'rollgate.dev/allowed-plans']]
       .map(at, [at[1]] + [dyn(oldObject), dyn(object)].map(it, it == null ? '' : string(it.metadata[?at[0]][?at[1]].orValue(''))))
-      .filter(it, it[1] != it[2] && (it[0] != 'rollgate.dev/plan' || it[1] != ''))
+      .filter(it, it[1] != it[2] && (it[0] != 'rollgate.dev/plan' || it[1] != '') && (it[0] != 'rollgate.dev/statefulsets' || it[1] == 'true'))
       .map(it, 'changing ' + it[0] + ' from "' + it[1] + '" to "' + it[2] + '" on the Namespace')
   - name: bypassByCaller
     expression: >-

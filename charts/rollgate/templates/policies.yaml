@@ -8,7 +8,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets], operations: [UPDATE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, daemonsets, statefulsets], operations: [UPDATE]}
   matchConditions:
   # Only for speed: the API server converts both objects once for this, and three more times for the validations.
   - name: may-be-refused
@@ -16,14 +16,19 @@ spec:
       ![[oldObject, object].map(it, it.metadata.?labels[?'rollgate.dev/held'].orValue(''))].all(held,
         object.metadata.?labels[?'rollgate.dev/plan'] == oldObject.metadata.?labels[?'rollgate.dev/plan']
         && (held[1] in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
-          || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete')
+          || (request.resource.resource == 'daemonsets' && dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'))
         && (held[1] == 'waiting' || ((held[0] in ['', 'released'] || held[1] == 'rejected' || {{ $own }})
           && object.spec.template == oldObject.spec.template)))
       && !{{ $releasing | indent 6 | trim }}
   variables:
   - {name: was, expression: "oldObject.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
   - {name: is, expression: "object.metadata.?labels[?'rollgate.dev/held'].orValue('')"}
-  - {name: inherited, expression: "namespaceObject.metadata.?labels[?'rollgate.dev/plan']"}
+  - {name: isStateful, expression: "request.resource.resource == 'statefulsets'"}
+  - name: inherited
+    expression: >-
+      !variables.isStateful || namespaceObject.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') == 'true'
+      ? namespaceObject.metadata.?labels[?'rollgate.dev/plan'] : optional.none()
+  - {name: isSameHold, expression: "variables.was in ['waiting', 'rejected'] && object.spec.template == oldObject.spec.template"}
   - {name: oldPlan, expression: "oldObject.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - {name: newPlan, expression: "object.metadata.?labels[?'rollgate.dev/plan'].or(variables.inherited)"}
   - name: choices
@@ -39,9 +44,18 @@ spec:
       this template changed without a hold, so another webhook changed it after Rollgate's, or Rollgate's is missing;
       change the template yourself so that Rollgate can hold it, or repair the installation
   - expression: >-
-      variables.is in ['', 'released'] || dyn(object).spec.?paused.orValue(false)
+      variables.is in ['', 'released'] || variables.isStateful || dyn(object).spec.?paused.orValue(false)
       || dyn(object).spec.?updateStrategy.?type.orValue('') == 'OnDelete'
     message: a held Deployment stays paused, and a held DaemonSet OnDelete; see `rollgate status`
+  - expression: >-
+      variables.is in ['', 'released'] || !variables.isStateful
+      || (variables.isSameHold && ({{ $own }}
+        || oldObject.metadata.?annotations[?'rollgate.dev/hold'].orValue('').contains('"everywhere":true')))
+      || dyn(object).spec.?updateStrategy.?rollingUpdate.?partition.orValue(-1)
+        >= (variables.isSameHold ? dyn(oldObject).spec.?updateStrategy.?rollingUpdate.?partition.orValue(0) : dyn(2147483647))
+    message: >-
+      only Rollgate lowers the partition of a held StatefulSet, and a replica from before its upgrade cannot set it;
+      see `rollgate status`, and try again
   - expression: >-
       variables.was in ['', 'released'] || variables.is in ['waiting', 'rejected'] || {{ $own }}
     message: only Rollgate ends a hold; use `rollgate undo` or `rollgate release`
@@ -71,6 +85,59 @@ spec:
       || {{ include "rollgate.cel.mayBypass" "request.name" }}
     reason: Forbidden
     message: changing a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+  - expression: >-
+      !oldObject.metadata.?labels[?'rollgate.dev/plan'].hasValue()
+      || oldObject.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') != 'true'
+      || object.metadata.?labels[?'rollgate.dev/statefulsets'].orValue('') == 'true'
+      || {{ include "rollgate.cel.mayBypass" "request.name" }}
+    reason: Forbidden
+    message: taking StatefulSets out of a Namespace's plan needs the verb bypass on rolloutrevisions.rollgate.dev
+---
+# The pods below the partition are made from this revision. The controller moves it once no stable pod is left.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-current-revision") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/held, operator: In, values: [waiting, rejected]}
+    resourceRules:
+    - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets/status], operations: [UPDATE]}
+  validations:
+  - expression: |-
+      oldObject.status.?currentRevision.orValue('') in ['', string(object.status.?currentRevision.orValue(''))]
+      || {{ $own }}
+      || {{ $releasing | indent 6 | trim }}
+    message: a held StatefulSet keeps its current revision, so its status stands still until Rollgate is back
+---
+# During an upgrade, an older replica would take a StatefulSet for a Deployment, and select its pods by a label that they lack.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-pin") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - {key: rollgate.dev/managed, operator: Exists}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
+    - {apiGroups: [networking.istio.io], apiVersions: [v1], resources: [destinationrules], operations: [UPDATE]}
+  variables:
+  - name: isMarked
+    expression: >-
+      [dyn(oldObject), dyn(object)].map(it, it.metadata.?annotations.orValue({}).exists(key,
+        key.contains('rollgate.dev/') && it.metadata.annotations[key].contains('"workload":"statefulset/')))
+  - name: selectors
+    expression: >-
+      [dyn(object).spec.?selector.orValue({})] + dyn(object).spec.?subsets.orValue([]).map(it, it.?labels.orValue({}))
+  validations:
+  - expression: >-
+      variables.isMarked[1] ? !variables.selectors.exists(it, 'pod-template-hash' in it)
+      : !variables.isMarked[0] || !variables.selectors.exists(it, 'controller-revision-hash' in it)
+    message: a replica from before Rollgate's upgrade cannot steer the requests of a StatefulSet; try again in a moment
 ---
 # It also covers a Namespace with no plan, since the list could otherwise be written before the label.
 apiVersion: admissionregistration.k8s.io/v1
@@ -120,7 +187,7 @@ spec:
       it in oldObject.spec.decisions || it.by == request.userInfo.username)
     reason: Forbidden
     message: a decision carries the name of the person who makes it
-{{- range list "-hold" "-namespace" "-allowed-plans" "-revision" }}
+{{- range list "-hold" "-namespace" "-current-revision" "-pin" "-allowed-plans" "-revision" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -8,7 +8,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-workloads") }}
 rules:
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}

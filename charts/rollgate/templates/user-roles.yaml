@@ -5,7 +5,7 @@ kind: ClusterRole
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # It joins `view`, which reads pods' logs. It is no part of the viewer's or the approver's role, which do not.
@@ -22,7 +22,7 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-approver") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
@@ -31,7 +31,7 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-operator") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # For emergencies: the verb bypass, and all that `rollgate release` needs when the server is gone.
@@ -41,7 +41,8 @@ kind: ClusterRole
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
-- {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, update, patch, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, update, patch, delete]}

@@ -18,6 +18,9 @@
     {{- with .namespacePlan }}
     - {key: rollgate.dev/plan, operator: {{ . }}}
     {{- end }}
+    {{- with .optedIn }}
+    - {key: rollgate.dev/statefulsets, operator: {{ . }}, values: ["true"]}
+    {{- end }}
   {{- with .label }}
   objectSelector:
     matchExpressions:
@@ -43,7 +46,7 @@
 {{- $snapshotted := "object.spec.template.?metadata.?annotations[?'rollgate.dev/config'].hasValue()" }}
 {{- $rest := dict "root" . "failure" "Ignore" "operations" "UPDATE" }}
 {{- $strict := dict "root" . "failure" "Fail" }}
-{{- $workloads := dict "group" "apps" "resource" "deployments, daemonsets" "hook" "workload" }}
+{{- $workloads := dict "group" "apps" "resource" "deployments, daemonsets, statefulsets" "hook" "workload" }}
 {{- $steering := list
   (dict "name" "service" "group" "" "resource" "services" "hook" "service" "change" (include "rollgate.cel.serviceChange" .))
   (dict "name" "budget" "group" "policy" "resource" "poddisruptionbudgets" "hook" "service" "keys" (list "selector"))
@@ -68,17 +71,25 @@ webhooks:
 # This one comes first, or it would be asked again about what its twin has just held.
 {{- include "rollgate.webhook" (merge (dict "name" "workload-rest" "label" "held" "when" (printf "!%s" $change)) $workloads $rest) }}
 # A workload is gated by its own label, by its Namespace's, or by a hold that has outlived both.
-{{- include "rollgate.webhook" (merge (dict "name" "workload" "label" "plan" "namespacePlan" "DoesNotExist"
-  "when" (printf "oldObject == null ? %s || %s : %s" $held $snapshotted $change)) $workloads $strict) }}
-{{- include "rollgate.webhook" (merge (dict "name" "namespace-workload" "hook" "workload-in-gated-namespace" "namespacePlan" "Exists"
-  "when" (printf "oldObject == null ? %s || %s || %s : %s" $held $snapshotted $labelled $change)) $workloads $strict) }}
-{{- include "rollgate.webhook" (merge (dict "name" "held-workload" "label" "held" "without" "plan" "namespacePlan" "DoesNotExist"
-  "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $workloads $strict) }}
+{{- $byLabel := merge (dict "label" "plan" "when" (printf "oldObject == null ? %s || %s : %s" $held $snapshotted $change)) $workloads $strict }}
+{{- $byNamespace := merge (dict "hook" "workload-in-gated-namespace" "namespacePlan" "Exists"
+  "when" (printf "oldObject == null ? %s || %s || %s : %s" $held $snapshotted $labelled $change)) $workloads $strict }}
+{{- $byHold := merge (dict "label" "held" "without" "plan" "when" (printf "!%s && (oldObject == null || %s)" $labelled $change)) $workloads $strict }}
+{{- include "rollgate.webhook" (merge (dict "name" "workload" "namespacePlan" "DoesNotExist") $byLabel) }}
+{{- include "rollgate.webhook" (merge (dict "name" "namespace-workload" "resource" "deployments, daemonsets") $byNamespace) }}
+{{- include "rollgate.webhook" (merge (dict "name" "held-workload" "namespacePlan" "DoesNotExist") $byHold) }}
+# The same three for StatefulSets in a Namespace with a plan, which gates them only if it has opted them in.
+{{- $leftOut := dict "resource" "statefulsets" "namespacePlan" "Exists" "optedIn" "NotIn" }}
+{{- include "rollgate.webhook" (merge (dict "name" "statefulset") $leftOut $byLabel) }}
+{{- include "rollgate.webhook" (merge (dict "name" "namespace-statefulset" "resource" "statefulsets" "optedIn" "In") $byNamespace) }}
+{{- include "rollgate.webhook" (merge (dict "name" "held-statefulset") $leftOut $byHold) }}
 {{- include "rollgate.webhook" (merge (dict "name" "workload-status" "group" "apps" "resource" "deployments/status, daemonsets/status" "label" "held"
   "when" (printf "object.metadata.?labels[?'rollgate.dev/held'].orValue('') == 'rejected'\n|| object.status.?conditions.orValue([]).exists(it, it.?message.orValue('').startsWith('Rollgate rejected '))\n|| %s" $marksDiffer)) $rest) }}
+{{- include "rollgate.webhook" (merge (dict "name" "statefulset-status" "hook" "workload-status" "group" "apps" "resource" "statefulsets/status" "label" "held"
+  "when" (printf "object.status.?currentRevision != oldObject.status.?currentRevision\n|| %s" $marksDiffer)) $rest) }}
 {{- include "rollgate.webhook" (merge (dict "name" "replicaset" "group" "apps" "resource" "replicasets" "operations" "CREATE, UPDATE"
   "when" "[object, oldObject].exists(it, it != null\n  && it.metadata.?annotations.orValue({}).exists(key, key in ['rollgate.dev/size', 'rollgate.dev/hold']))") $rest) }}
-{{- include "rollgate.webhook" (merge (dict "name" "ungated" "group" "apps,batch" "resource" "statefulsets, jobs, cronjobs" "operations" "CREATE, UPDATE"
+{{- include "rollgate.webhook" (merge (dict "name" "ungated" "group" "batch" "resource" "jobs, cronjobs" "operations" "CREATE, UPDATE"
   "label" "plan" "when" "!has(object.metadata.ownerReferences)") $rest) }}
 # A pod does not show whether its DaemonSet is held, so the webhook has to look.
 {{- $pods := dict "group" "" "resource" "pods" "operations" "CREATE" "hook" "pod" }}

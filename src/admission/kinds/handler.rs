@@ -24,6 +24,11 @@ pub(in crate::admission) trait Handler {
         Ok(())
     }
 
+    /// What else the author of a change that is held should know.
+    fn caveat(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Reviews a write of the workload's status.
     fn review_status(&self, _case: &mut Case<'_>) {}
 

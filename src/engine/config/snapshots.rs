@@ -27,6 +27,10 @@ fn tend(pass: &mut Pass<'_>, workload: &Workload) -> Flow {
     let (sets, copies) = (seen.all_sets()?, seen.copies(workload)?);
     let spares = rescue::keep_stable_startable(pass, workload)?;
     let wanted = wanted(pass, workload)?;
+    if workload.ordinals.current_revision() == Some("") {
+        // Admission can hold no change until the controller has recorded the first template.
+        return pass.follow(Query::named(workload.handle.kind, &workload.meta.name));
+    }
     propose(workload, &wanted)?;
     replace_strays(pass, workload, &wanted)?;
     let recorded = seen.some_revisions().flat_map(|it| [&it.spec.template, &it.spec.stable_template]);
@@ -125,7 +129,9 @@ fn replace_strays(pass: &mut Pass<'_>, workload: &Workload, current: &Snapshots)
     let (pods, sets) = (pass.pods(&workload.selector)?, pass.seen.all_sets()?);
     let is_own = |meta| workload.meta.controls(meta) || sets.clone().any(|set| set.meta.controls(meta));
     let pods: Vec<_> = pods.into_iter().filter(|pod| !pod.ended && is_own(&pod.meta)).collect();
-    let is_calm = count(&pods) >= workload.replicas && pods.iter().all(|pod| pod.is_ready && !pod.meta.deleting);
+    let is_calm = workload.observed
+        && count(&pods) >= workload.replicas
+        && pods.iter().all(|pod| pod.is_ready && !pod.meta.deleting);
     for pod in pods.iter().filter(|pod| !pod.meta.deleting && !pod.missed_snapshots.is_empty()) {
         // While it sees the right values, it is not worth more unavailability than its owner allows.
         let differs = pod.missed_snapshots.iter().any(|(source, name)| current.get(source) != Some(name));

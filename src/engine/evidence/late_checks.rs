@@ -37,6 +37,9 @@ pub(crate) fn require(run: &mut Run<'_, '_>) -> Flow {
     if run.judged().is_none_or(|set| set.available == 0) {
         let cause = match run.held() {
             Some((workload, _)) if workload.replicas == 0 => "the workload is scaled to zero; scale it up",
+            Some((workload, _)) if workload.ordinals.floor >= workload.replicas => {
+                "its partition lets none be replaced; lower it"
+            }
             _ => "its strategy is OnDelete; delete a pod",
         };
         return run.rest(format!("The checks have no new pod to measure, because {cause}"));

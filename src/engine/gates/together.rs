@@ -56,7 +56,7 @@ fn discover<'a>(run: &mut Run<'_, 'a>, own: &'a Workload) -> Flow<(Vec<Handle>, 
             let names_back =
                 |it: &Workload| it.released_with.iter().any(|it| Handle::parse(it).as_ref() == Some(&naming.handle));
             let cause = match other {
-                None => "is not a workload's name; write it as deploy/NAME or ds/NAME".to_owned(),
+                None => "is not a workload's name; write it as deploy/NAME, ds/NAME or sts/NAME".to_owned(),
                 Some(None) => "does not exist in this namespace".to_owned(),
                 Some(Some(other)) if !names_back(other) => {
                     format!("does not name {} in {}", naming.handle.spelled(), marks::RELEASE_WITH)

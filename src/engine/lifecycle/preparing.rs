@@ -95,17 +95,18 @@ fn keeps_canary(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<bool> {
         return Ok(true);
     };
     let has_preview = (1..=plan.last_step()).any(|step| plan.weight_at(step) == 0 && share_at(step) > 0);
-    let has_one_node = !seen.layout.has_room() && workload.replicas == 1;
+    let has_one_place = !seen.layout.has_room() && workload.replicas == 1;
+    let unit = workload.handle.facts().unit;
     let cause = match () {
         () if seen.stable().is_none() => "no stable version has ever run",
         () if seen.owned().all(|set| set.pods == 0) => {
             run.await_stable_pod()?;
             "no stable pod exists"
         }
-        () if has_one_node && !has_preview => &format!("the {} has one node", workload.handle.kind.name()),
+        () if has_one_place && !has_preview => &format!("the {} has one {unit}", workload.handle.kind.name()),
         () => {
             let (share, weight) = (share_at(step), plan.weight_at(step));
-            let remedy = if has_one_node { "add a node" } else { "let the earlier rolling update finish" };
+            let remedy = if has_one_place { &format!("add a {unit}") } else { "let the earlier rolling update finish" };
             return run.wait_for(0, format!(
                 "Cannot split traffic: there is no single stable version to pin the Service to, and split by pod count, step {step} \
                  would get {share}% of the requests where the plan says {weight}%; {remedy}, or ship this change with the annotation {BYPASS}"

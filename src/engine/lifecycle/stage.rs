@@ -90,7 +90,8 @@ impl Transitions {
             }
             Stage::Ended => {
                 status.phase = status.outcome.as_ref().map_or(Phase::Failed, |outcome| outcome.phase);
-                status.decisions_at_end = u32::try_from(run.revision.spec.decisions.len()).ok();
+                status.decisions_at_end =
+                    u32::try_from(run.revision.early_revival().unwrap_or(run.revision.spec.decisions.len())).ok();
             }
         }
         run.note(reason, message);

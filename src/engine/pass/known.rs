@@ -132,6 +132,12 @@ impl<'a> Known<'a> {
         self.services.values().filter(|service| service.canary_of.as_ref() == Some(&self.handle))
     }
 
+    /// Whether the pods find each other through it. It must then keep all of them, and is never pinned or bridged.
+    pub fn is_governing(&self, service: &Service) -> bool {
+        let named = self.workload().and_then(|workload| workload.ordinals.governing_service.as_ref());
+        service.is_headless() && named == Some(&service.meta.name)
+    }
+
     /// A Service that has a mark, or that this pass has asked for.
     pub fn readable_service(&self, name: &str) -> Option<&Service> {
         self.services.get(name)

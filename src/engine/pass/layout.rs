@@ -15,9 +15,12 @@ pub(crate) struct Ungrouped<'a> {
     pub pods: &'a BTreeMap<String, Pod>,
 }
 
+/// The defaults are those of a workload that controls its pods itself.
 pub(crate) trait Layout {
     /// The kinds of object, among those with the workload's selector, that show its templates and their pods.
-    fn history(&self) -> &'static [Kind];
+    fn history(&self) -> &'static [Kind] {
+        &[Kind::ControllerRevision, Kind::Pod]
+    }
 
     /// Whether new pods can run beside a complete set of old ones.
     fn has_room(&self) -> bool;
@@ -33,15 +36,16 @@ pub(crate) trait Layout {
     }
 
     /// Selects at least the pods of a set.
-    fn selector(&self, workload: Option<&Workload>, set: &ReplicaSet) -> Selector;
+    fn selector(&self, workload: Option<&Workload>, _: &ReplicaSet) -> Selector {
+        workload.map(|workload| workload.selector.clone()).unwrap_or_default()
+    }
 
-    fn has_pod(&self, workload: Option<&Workload>, set: &ReplicaSet, pod: &Pod) -> bool;
+    fn has_pod(&self, workload: Option<&Workload>, set: &ReplicaSet, pod: &Pod) -> bool {
+        workload.is_some_and(|workload| workload.meta.controls(&pod.meta)) && pod.revision_hash() == set.pod_hash
+    }
 
     /// The revision's canary, and the hash in its pods' label. `own` is the workload's own set of that template.
-    fn canary<'a>(
-        &self,
-        revision: &Revision,
-        sets: &'a Sets,
-        own: Option<&'a ReplicaSet>,
-    ) -> (Option<&'a ReplicaSet>, String);
+    fn canary<'a>(&self, _: &Revision, _: &'a Sets, own: Option<&'a ReplicaSet>) -> (Option<&'a ReplicaSet>, String) {
+        (own.filter(|set| set.pods > 0), own.map(|set| set.pod_hash.clone()).unwrap_or_default())
+    }
 }

@@ -173,7 +173,7 @@ impl Observed {
                 self.plans.insert(kind, (object["spec"].clone(), unknown_fields::beside_spec(object)));
             }
             Kind::Namespace => {
-                let plan = object.label(marks::PLAN).map(str::to_owned);
+                let plan = marks::inherited_plan(object, self.handle.kind).map(str::to_owned);
                 let allowed = marks::allowed_plans(object).map(str::to_owned).collect();
                 self.gating = Gating { plan, change: object.mark(marks::PLAN_CHANGE), allowed };
             }

@@ -4,7 +4,7 @@ use super::{
     flow::{Flow, Next, Stop},
     observed::Observed,
 };
-use crate::effects::{Change, Query, Write};
+use crate::effects::{Query, Write};
 use crate::model::{Kind, one_line};
 
 impl Observed {
@@ -45,8 +45,8 @@ impl Observed {
         self.refused_writes.contains_key(&(kind, name.to_owned()))
     }
 
-    pub(crate) fn refusal_of(&self, Write { kind, target, change, .. }: &Write) -> Option<String> {
-        let of_all = self.refusal.as_ref().filter(|_| !matches!(change, Change::Status(_)));
+    pub(crate) fn refusal_of(&self, write @ Write { kind, target, .. }: &Write) -> Option<String> {
+        let of_all = self.refusal.as_ref().filter(|_| !write.is_record());
         let cause = self.refused_writes.get(&(*kind, target.name.clone())).or(of_all)?;
         Some(format!("Cannot write {} {}: {}", kind.name(), target.name, one_line(cause, 400)))
     }

@@ -62,7 +62,7 @@ pub(crate) trait Pods: Layout {
     }
 
     /// Makes the revision's template the stable one.
-    fn accept(&self, run: &Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow;
+    fn accept(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow;
 
     /// The weight that must stay with an ending canary, because stable cannot carry it yet.
     fn weight_in_retreat(&self, _run: &mut Run<'_, '_>) -> Flow<u32> {

@@ -34,6 +34,24 @@ pub(super) fn ensure_aim(workload: &Workload, hold: &Hold, aim: Aim<'_>) -> Flow
     if aimed == *hold { Ok(()) } else { set(workload, Some(&aimed)) }
 }
 
+/// Narrows the places in which a StatefulSet's stored template may run. It is `everywhere` only for a stored promotion.
+pub(super) fn ensure_partition(
+    workload: &Workload,
+    hold: &Hold,
+    partition: Option<u32>,
+    is_everywhere: bool,
+    keeps_pods: bool,
+) -> Flow {
+    let partition = partition.zip(hold.partition).map(|(wanted, present)| wanted.max(present));
+    let narrowed = Hold { partition, is_everywhere, keeps_pods, ..hold.clone() };
+    if narrowed == *hold { Ok(()) } else { set(workload, Some(&narrowed)) }
+}
+
+/// Lets the controller replace the pods from this place on, which the stored revision has reached.
+pub(super) fn lower_partition(_: CaughtUp, workload: &Workload, hold: &Hold, place: u32) -> Flow {
+    set(workload, Some(&Hold { partition: Some(place), ..hold.clone() }))
+}
+
 /// Lets the workload's own controller run the stored template.
 pub(super) fn hand_over<T>(_: Clearance, _: CaughtUp, workload: &Workload, hold: &Hold) -> Flow<T> {
     set(workload, Some(&Hold { released: true, pending: workload.hash.clone(), ..hold.clone() }))

@@ -1,31 +1,25 @@
 //! A DaemonSet: its pods are replaced where they are, node by node.
 
 mod choice;
-mod moves;
 mod nodes;
 
 use jiff::Timestamp;
 
 use super::{
+    batches::{self, Direction, Places, Standing},
     contract::{Pods, Settling},
-    holds,
-    in_place::nodes::Direction,
-    labels,
+    holds, labels,
 };
 use crate::engine::gates::Clearance;
 use crate::engine::pass::{Flow, Layout, Pass, Sets, Ungrouped};
 use crate::engine::record::Run;
-use crate::engine::steering::{CaughtUp, intents, services};
-use crate::model::{Hold, Kind, Outcome, Revision, Selector};
-use crate::workloads::{Fleet, Pod, ReplicaSet, Workload, fleet::count, placement, placement::Aim};
+use crate::engine::steering::CaughtUp;
+use crate::model::{Hold, Outcome, Revision};
+use crate::workloads::{Fleet, ReplicaSet, Workload, fleet::count, placement, placement::Aim};
 
 pub(crate) struct InPlace;
 
 impl Layout for InPlace {
-    fn history(&self) -> &'static [Kind] {
-        &[Kind::ControllerRevision, Kind::Pod]
-    }
-
     fn has_room(&self) -> bool {
         false
     }
@@ -43,18 +37,6 @@ impl Layout for InPlace {
     ) -> Option<Sets> {
         let fleet = Fleet::new(workload, parts.pods.values(), now);
         Some(placement::pod_sets(workload, &fleet, Aim::of(running), parts.versions.values()))
-    }
-
-    fn selector(&self, workload: Option<&Workload>, _: &ReplicaSet) -> Selector {
-        workload.map(|workload| workload.selector.clone()).unwrap_or_default()
-    }
-
-    fn has_pod(&self, workload: Option<&Workload>, set: &ReplicaSet, pod: &Pod) -> bool {
-        workload.is_some_and(|workload| workload.meta.controls(&pod.meta)) && pod.revision_hash() == set.pod_hash
-    }
-
-    fn canary<'a>(&self, _: &Revision, _: &'a Sets, own: Option<&'a ReplicaSet>) -> (Option<&'a ReplicaSet>, String) {
-        (own.filter(|set| set.pods > 0), own.map(|set| set.pod_hash.clone()).unwrap_or_default())
     }
 }
 
@@ -90,11 +72,11 @@ impl Pods for InPlace {
     }
 
     fn bearable(&self, run: &Run<'_, '_>, workload: &Workload, set: &ReplicaSet) -> u32 {
-        moves::bearable(run, workload, set)
+        batches::bearable(run, workload, set)
     }
 
     fn keep_step(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, _: Settling) -> Flow {
-        moves::keep_step(run, workload, hold, run.step())
+        batches::keep_step(self, run, workload, hold)
     }
 
     fn hands_over(&self) -> bool {
@@ -102,22 +84,15 @@ impl Pods for InPlace {
     }
 
     fn promote(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, _: Clearance) -> Flow<String> {
-        moves::promote(run, workload, hold)
+        batches::promote(self, run, workload, hold)
     }
 
-    fn accept(&self, run: &Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow {
+    fn accept(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow {
         run.candidate().map_or(Ok(()), |set| holds::make_stable(proof, workload, hold, &set.hash))
     }
 
     fn retreat(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
-        holds::reject(run, workload, hold, outcome, false)?;
-        if !workload.observed {
-            return run.wait_for(0, outcome.message.clone());
-        }
-        nodes::guard(run.pass, workload, hold)?;
-        // The last stable pod may have gone with its node.
-        let is_gone = services::unpin_unless_stable(run)?.is_some_and(|(_, stable)| stable.available == 0);
-        if is_gone { intents::ensure_unpinned(run.seen) } else { Ok(()) }
+        batches::retreat(self, run, workload, hold, outcome)
     }
 
     fn halt(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
@@ -126,7 +101,34 @@ impl Pods for InPlace {
 
     fn clear(&self, run: &mut Run<'_, '_>, outcome: &Outcome, _: CaughtUp) -> Flow {
         let held = run.held().filter(|_| !outcome.becomes_stable);
-        held.map_or(Ok(()), |(workload, hold)| moves::restore(run, workload, hold, outcome))?;
+        held.map_or(Ok(()), |(workload, hold)| batches::restore(self, run, workload, hold, outcome))?;
         labels::take_off(run)
+    }
+}
+
+impl Places for InPlace {
+    fn choose(&self, run: &mut Run<'_, '_>, workload: &Workload, _: &Hold) -> Flow<bool> {
+        if !run.is_paused() {
+            choice::choose(run, workload, run.step())?;
+        }
+        Ok(run.status.nodes.as_ref().is_some_and(|chosen| !chosen.names.is_empty()))
+    }
+
+    fn leaves_a_pod(&self, run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<bool>> {
+        let pods = run.seen.pods(&workload.selector)?;
+        let mut own = pods.iter().filter(|pod| workload.meta.controls(&pod.meta) && !pod.meta.deleting);
+        Ok(run.status.nodes.as_ref().map(|it| own.any(|pod| it.names.binary_search(&pod.node).is_err())))
+    }
+
+    fn converge(&self, pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, direction: Direction) -> Flow<Standing> {
+        nodes::converge(pass, workload, hold, direction)
+    }
+
+    fn why_some_stay(&self) -> &'static str {
+        "which meets readyThreshold"
+    }
+
+    fn restored(&self) -> &'static str {
+        "nodes have a stable pod again"
     }
 }

@@ -100,7 +100,7 @@ impl Pods for ByReplicaSet {
         if promote::is_rolled_out(seen, workload) { holds::end_if_over(workload) } else { Ok(()) }
     }
 
-    fn accept(&self, run: &Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow {
+    fn accept(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow {
         run.candidate().filter(|set| set.floor.is_some()).map_or(Ok(()), sizes::ensure_unsized)?;
         if hold.is_handed_over() && !run.is_overtaken() {
             return holds::ship(proof, workload);

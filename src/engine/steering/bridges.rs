@@ -33,7 +33,8 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         let bridge = Some(service.bridge_to(&stable, &stored, &seen.handle, pod_hash));
         let is_ours =
             service.selects(&stored.labels) || seen.workload().is_some_and(|it| service.is_meant_for(&it.selector));
-        let bridge = bridge.filter(|bridge| is_ours && !bridge.is_empty() && !service.is_left_open);
+        let bridge = bridge
+            .filter(|bridge| is_ours && !bridge.is_empty() && !service.is_left_open && !seen.is_governing(service));
         // Narrowing a shared Service would cut the other pods off.
         let is_shared = bridge.is_some() && services::foreign_pod(pass, service)?.is_some();
         // One Service that refuses the write must not hold up the others.

@@ -27,7 +27,7 @@ fn divide(run: &mut Run<'_, '_>) -> Flow<Option<String>> {
     let seen = run.seen;
     let is_in_step = run.status.phase == Phase::Progressing;
     let is_narrowed = seen.pinned_services().chain(seen.bridged_services()).next().is_some();
-    // A drain leaves the pods of a DaemonSet alone.
+    // A canary that takes the place of stable pods leaves their number as it is.
     if !seen.layout.has_room() || (is_in_step && !is_narrowed && !run.is_separated()) {
         return Ok(None);
     }

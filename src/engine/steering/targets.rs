@@ -132,7 +132,7 @@ fn unfit(run: &Run<'_, '_>) -> Option<String> {
         (run.plan.steps.iter().any(|step| step.baseline), "a baseline; remove it from the steps"),
     ];
     let (_, need) = needs.into_iter().find(|(is_needed, _)| *is_needed && !run.seen.layout.has_room())?;
-    Some(format!("a {} has one pod on each node, and so no room for {need}", run.seen.handle.kind.name()))
+    Some(format!("a {} replaces its pods in place, and so has no room for {need}", run.seen.handle.kind.name()))
 }
 
 fn steered(run: &mut Run<'_, '_>, service: &str) -> Flow<Result<TrafficTargets, String>> {

@@ -9,6 +9,7 @@ use crate::workloads::{ReplicaSet, workload::pod_labels};
 
 /// A Service can come after its workload in one apply.
 const REST_OF_APPLY: Span = Span::seconds(5);
+const GOVERNS: &str = "is the one by which the StatefulSet's pods find each other";
 
 /// The plan's Service, or the workload's namesake, or the only one that selects its pods. In the last case, also returns all that do.
 pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
@@ -20,7 +21,7 @@ pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
         run.seen.bridged_services().any(|it| it.meta.name == named)
             || sides.iter().flatten().any(|side| service.selects(&pod_labels(side)))
     };
-    if run.plan.service().is_some() || namesake.is_some_and(is_own) {
+    if run.plan.service().is_some() || namesake.is_some_and(|it| is_own(it) && !run.seen.is_governing(it)) {
         return Ok((named, Vec::new()));
     }
     let found = fronting(run)?;
@@ -30,7 +31,10 @@ pub(super) fn name(run: &mut Run<'_, '_>) -> Flow<(String, Vec<String>)> {
 /// The names of the Services that could be the workload's own.
 pub(super) fn fronting(run: &mut Run<'_, '_>) -> Flow<Vec<String>> {
     let services = run.pass.services()?.values().filter(|it| it.canary_of.is_none() && !it.is_left_open);
-    Ok(services.filter(|it| fronts(run, it)).map(|service| service.meta.name.clone()).collect())
+    Ok(services
+        .filter(|it| fronts(run, it) && !run.seen.is_governing(it))
+        .map(|service| service.meta.name.clone())
+        .collect())
 }
 
 /// A worker that only shares the labels of an application is not behind its Service. One that has lost the port is.
@@ -55,6 +59,7 @@ pub(super) fn choose(run: &mut Run<'_, '_>, service: String) {
 /// Why a Service besides the plan's cannot keep to the stable pods.
 pub(super) fn why_open(run: &mut Run<'_, '_>, service: &Service, stable: Option<&ReplicaSet>) -> Flow<Option<String>> {
     Ok(match () {
+        () if run.seen.is_governing(service) => Some(GOVERNS.into()),
         () if service.is_left_open => Some(format!("has the annotation {}: false", marks::KEEP_TO_STABLE)),
         () if service.bridge.is_none() && stable.is_some_and(|set| !service.reaches(&Surface::of(&set.template))) => {
             Some("reaches no stable pod".into())
@@ -79,6 +84,11 @@ pub(super) fn check_usable(
     Ok(Err(match () {
         () if !service.selects(&new.labels) || !selects_stable => {
             "must select both the stable and the new pods; select only labels that they share".into()
+        }
+        () if run.seen.is_governing(service) && run.steers() => {
+            format!(
+                "{GOVERNS}, and so must keep all of them; give requests a second Service, and point any route at that"
+            )
         }
         () if !service.is_free_for(&run.seen.handle) => {
             "already selects only the pods of one template; give this workload a Service of its own".into()
@@ -118,7 +128,7 @@ pub(crate) fn require_reachable(run: &mut Run<'_, '_>, hold: &Hold) -> Flow {
         let remedy = "give the port that name again, or change the Service's targetPort and retry";
         return run.end(Cause::PortMissing, format!("{fault}; {remedy}"));
     }
-    let is_stables = service.bridge.is_some() || service.selects(&old.labels);
+    let is_stables = (service.bridge.is_some() || service.selects(&old.labels)) && !run.seen.is_governing(service);
     match service.mismatch(&old, &new).filter(|_| is_stables) {
         None => Ok(()),
         Some(cause) => run.wait_for(0, format!(

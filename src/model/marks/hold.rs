@@ -13,6 +13,8 @@ use crate::model::values::{
 };
 
 const MOST_REPLACED: usize = 10;
+/// A partition above every place, also after a scale-up.
+const NO_POD: u32 = i32::MAX.unsigned_abs();
 /// One apply can bring a template, and only then the plan's new gate or the route. Nothing may start before those.
 const QUIET: Span = Span::seconds(1);
 /// Helm and its like write ConfigMaps first, and workloads some time later.
@@ -36,7 +38,7 @@ pub struct Hold {
     /// The user's own `spec.paused`.
     #[serde(skip_serializing_if = "is_false")]
     pub owner_paused: bool,
-    /// The user's own strategy for a DaemonSet is OnDelete.
+    /// The user's own strategy for a DaemonSet or a StatefulSet is OnDelete.
     #[serde(skip_serializing_if = "is_false")]
     pub owner_on_delete: bool,
     /// The Deployment's strategy is Recreate. A change of it changes the mark, so no write that relied on the old one lands.
@@ -45,7 +47,19 @@ pub struct Hold {
     /// The nodes on which a DaemonSet's stored template may run. Only the worker sets them, and a new template clears them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
-    /// In place of `nodes`, all of them.
+    /// The user's own `partition` of a StatefulSet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_partition: Option<u32>,
+    /// The ControllerRevision of the pods below that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_revision: Option<String>,
+    /// From which place on a StatefulSet's stored template may run. Only the worker sets it, and a new template clears it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u32>,
+    /// Pods that have run a new template go back to the stable one only when a person asks for that.
+    #[serde(skip_serializing_if = "is_false")]
+    pub keeps_pods: bool,
+    /// In place of `nodes`, all of them: the template is being promoted.
     #[serde(rename = "everywhere", skip_serializing_if = "is_false")]
     pub is_everywhere: bool,
     /// The last change came from an edit of the configuration.
@@ -119,6 +133,11 @@ impl Hold {
     /// Whether the workload's own controller may roll out the stored template.
     pub(crate) fn is_handed_over(&self) -> bool {
         self.released
+    }
+
+    /// The `partition` that the hold gives a StatefulSet.
+    pub(crate) fn partition_in_force(&self) -> u32 {
+        self.partition.unwrap_or(NO_POD).max(self.owner_partition.unwrap_or(0))
     }
 
     /// Changes that land before this moment give one revision.

@@ -1,8 +1,10 @@
 //! The labels and annotations that Rollgate reads and writes.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use crate::model::values::json::Json;
+use crate::model::values::{json::Json, kind::Kind, workload_kind::WorkloadKind};
 
 /// The user's label, on a workload or a Namespace, that names a plan.
 pub const PLAN: &str = "rollgate.dev/plan";
@@ -112,6 +114,29 @@ pub fn is_mark(key: &str) -> bool {
         || key.starts_with(OWNERS)
         || key.starts_with(SPLIT)
         || key.starts_with(EXCLUDE)
+}
+
+/// Whether a Namespace's plan, if it has one, applies to a kind of workload.
+pub(crate) fn is_opted_in(namespace: &Value, kind: Kind) -> bool {
+    WorkloadKind::of(kind).opt_in.is_none_or(|key| namespace.label(key) == Some("true"))
+}
+
+/// The plan that a Namespace gives its workloads of a kind.
+pub(crate) fn inherited_plan(namespace: &Value, kind: Kind) -> Option<&str> {
+    namespace.label(PLAN).filter(|_| is_opted_in(namespace, kind))
+}
+
+pub(crate) fn inherited_plans(namespace: &Value) -> BTreeMap<Kind, String> {
+    let of = |row: &WorkloadKind| Some((row.kind, inherited_plan(namespace, row.kind)?.to_owned()));
+    WorkloadKind::ALL.iter().filter_map(of).collect()
+}
+
+/// Why nothing gates a workload of this kind that has no label of its own, as the end of a sentence.
+pub(crate) fn why_ungated(kind: Kind) -> String {
+    match WorkloadKind::of(kind).opt_in {
+        None => format!("neither it nor its Namespace has the label {PLAN}"),
+        Some(key) => format!("it has no label {PLAN}, and its Namespace does not have both that label and {key}=true"),
+    }
 }
 
 pub(crate) fn allowed_plans(namespace: &Value) -> impl Iterator<Item = &str> {

@@ -77,6 +77,9 @@ pub struct Plan {
     /// What a missed progressDeadline does: Rollback (the default), or Report, which only sets the condition Stalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_deadline: Option<OnDeadline>,
+    /// What a failure does to a StatefulSet's new pods: Rollback (the default), or Stop, which leaves them until a person decides. Use Stop if a release migrates data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<OnFailure>,
     /// Which changes skip the steps. A restart always does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fast_track: Option<FastTrack>,
@@ -95,6 +98,12 @@ pub enum Capacity {
 pub enum OnDeadline {
     Rollback,
     Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    Rollback,
+    Stop,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -169,6 +178,10 @@ impl Plan {
 
     pub fn replaces(&self) -> bool {
         self.capacity == Some(Capacity::Replace)
+    }
+
+    pub(crate) fn stops(&self) -> bool {
+        self.on_failure == Some(OnFailure::Stop)
     }
 
     pub fn splits_by_subset(&self) -> bool {

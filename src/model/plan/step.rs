@@ -30,7 +30,7 @@ pub struct Step {
     /// Canary pods, as a count or a share such as 25%. Default: the share of the weight or the mirror, rounded up, or 1 for a match. Never fewer than in an earlier step, nor more than the workload's replicas. For a DaemonSet it counts nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Amount>,
-    /// For a DaemonSet, how the nodes that this step adds are chosen. A Deployment ignores it.
+    /// For a DaemonSet, how the nodes that this step adds are chosen. Other kinds ignore it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<NodeRule>,
     /// How long to stay once the pods are ready and the weight is set, such as 2m.

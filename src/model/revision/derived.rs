@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::status::{Clock, Condition, Phase, ReachedGate, RevisionStatus, Side};
+use super::{
+    reason::{Note, Reason},
+    status::{Clock, Condition, Phase, ReachedGate, RevisionStatus, Side},
+};
 use crate::model::values::span::Span;
 
 impl RevisionStatus {
@@ -34,6 +37,13 @@ impl RevisionStatus {
             condition("Paused", is_paused),
             condition("Stalled", stalled.is_some()),
         ]
+    }
+
+    /// Whether it has failed, and waits for a person to say what becomes of its pods.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.conditions
+            .iter()
+            .any(|it| it.name == "Stalled" && it.status == "True" && it.reason == Note::Stopped.name())
     }
 
     /// When a deadline or a gate's timeout will roll it back.

@@ -94,6 +94,8 @@ reasons! {
         Resumed: NORMAL,
         /// The revision makes no progress and is not rolled back: it was bypassed, is already ending, or has `onDeadline: Report`.
         Stalled: WARNING,
+        /// The revision has failed, and under `onFailure: Stop` its new pods stay until someone rolls back, retries or applies a fix.
+        Stopped: WARNING,
         /// Someone has shipped the change without its remaining gates and steps.
         Bypassed: WARNING,
         /// The revision has passed every gate, and its pods are replacing the stable ones.

@@ -92,6 +92,9 @@ impl Decision {
                 format!("has ended as {phase}; to go back to an earlier template, use `rollgate undo`")
             }
             _ if phase.is_final() => format!("has ended as {phase}"),
+            (Action::Retry | Action::Bypass, _) if status.is_stopped() => {
+                return revision.decision(Action::Rollback).map(|_| "is being rolled back".to_owned());
+            }
             (Action::Retry, _) => format!("is {phase}, and only a Failed one can be retried"),
             (Action::Rollback, Some(Phase::Failed)) => return None,
             (_, Some(Phase::Succeeded)) => "has replaced every pod; use `rollgate undo` to go back".to_owned(),

@@ -131,7 +131,7 @@ impl fmt::Display for Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Side {
-    /// The pods' label pod-template-hash, or for a DaemonSet controller-revision-hash.
+    /// The pods' label pod-template-hash, or for a DaemonSet or a StatefulSet controller-revision-hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_hash: Option<String>,
     /// How many pods are wanted.

@@ -98,7 +98,7 @@ pub struct RevisionSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadRef {
-    /// Deployment or DaemonSet.
+    /// Deployment, DaemonSet or StatefulSet.
     pub kind: String,
     /// The workload's name.
     pub name: String,
@@ -217,6 +217,17 @@ impl Revision {
         let since = self.spec.decisions.iter().skip(self.status.decisions_at_end? as usize);
         let wishes = since.filter(|decision| matches!(decision.action, Action::Retry | Action::Bypass));
         wishes.max_by_key(|decision| decision.action == Action::Bypass).filter(|_| self.status.phase == Phase::Failed)
+    }
+
+    /// The index of the decision that has asked for another attempt while this one was stopped.
+    pub(crate) fn early_revival(&self) -> Option<usize> {
+        let failed_at = self.status.outcome.as_ref().filter(|_| self.decision(Action::Rollback).is_none())?.at;
+        // Replicas' clocks can differ, and only a bypass can also have come before the failure.
+        let is_wish = |it: &Decision| match it.action {
+            Action::Bypass => self.status.bypass.is_none() || it.at > Some(failed_at),
+            action => action == Action::Retry,
+        };
+        self.spec.decisions.iter().position(is_wish).filter(|_| self.status.is_stopped())
     }
 
     /// A retry or a bypass only makes sense while this revision's template is the one that is held.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{json::Json, kind::Kind, syntax, workload_kind::WorkloadKind};
 
-/// In a mark, a Deployment is its bare name, and a DaemonSet is `daemonset/NAME`.
+/// In a mark, a Deployment is its bare name, and another kind stands before it, as in `daemonset/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Handle {

@@ -42,6 +42,7 @@ pub enum Kind {
     /// The subresource of a pod.
     PodLog,
     KeptLog,
+    StatefulSet,
 }
 
 impl Kind {
@@ -130,6 +131,7 @@ impl Kind {
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
             Self::DaemonSet => ("apps/v1", "DaemonSet", "daemonsets"),
+            Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
             Self::ControllerRevision => ("apps/v1", "ControllerRevision", "controllerrevisions"),
             Self::Node => ("v1", "Node", "nodes"),
             Self::Pod => ("v1", "Pod", "pods"),

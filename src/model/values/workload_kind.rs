@@ -7,12 +7,15 @@ use super::{amount::Amount, kind::Kind};
 
 pub const POD_HASH: &str = "pod-template-hash";
 pub const REVISION_HASH: &str = "controller-revision-hash";
+/// The label that, with `true`, extends a Namespace's plan to its StatefulSets.
+pub(crate) const STATEFUL_SETS: &str = "rollgate.dev/statefulsets";
 
 /// How a kind replaces its pods. The engine and admission each match on this once.
 #[derive(Clone, Copy)]
 pub(crate) enum Replacement {
     ByReplicaSet,
     NodeByNode,
+    ByOrdinal,
 }
 
 pub(crate) struct WorkloadKind {
@@ -36,6 +39,14 @@ pub(crate) struct WorkloadKind {
     pub has_ready_threshold: bool,
     /// Whether a step's `nodes` applies to it.
     pub chooses_nodes: bool,
+    /// Whether a plan's `onFailure: Stop` applies to it.
+    pub can_stop: bool,
+    /// Whether only the Pod hook keeps a held template from its new pods.
+    pub needs_pod_hook: bool,
+    /// The further label without which a Namespace's plan leaves it out.
+    pub opt_in: Option<&'static str>,
+    /// What a step's `replicas` counts, for messages.
+    pub unit: &'static str,
     /// The JSON pointer to how many pods it should have.
     pub wanted_pods: &'static str,
     /// The fields of its status that count all pods, the updated ones and the available ones.
@@ -60,6 +71,10 @@ impl WorkloadKind {
             copies_annotations: true,
             has_ready_threshold: false,
             chooses_nodes: false,
+            can_stop: false,
+            needs_pod_hook: false,
+            opt_in: None,
+            unit: "pod",
             wanted_pods: "/spec/replicas",
             pod_counts: ["replicas", "updatedReplicas", "availableReplicas"],
             strategy: "strategy",
@@ -77,10 +92,36 @@ impl WorkloadKind {
             copies_annotations: false,
             has_ready_threshold: true,
             chooses_nodes: true,
+            can_stop: false,
+            needs_pod_hook: true,
+            opt_in: None,
+            unit: "node",
             wanted_pods: "/status/desiredNumberScheduled",
             pod_counts: ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
             strategy: "updateStrategy",
             max_unavailable: at_least_one,
+        },
+        Self {
+            kind: Kind::StatefulSet,
+            replacement: Replacement::ByOrdinal,
+            spellings: ["sts", "statefulset", "statefulsets"],
+            example: "db",
+            mark_prefix: "statefulset/",
+            revision_suffix: ".sts",
+            hash_label: REVISION_HASH,
+            history: Kind::ControllerRevision,
+            copies_annotations: false,
+            has_ready_threshold: false,
+            chooses_nodes: false,
+            can_stop: true,
+            needs_pod_hook: false,
+            opt_in: Some(STATEFUL_SETS),
+            unit: "pod",
+            wanted_pods: "/spec/replicas",
+            pod_counts: ["replicas", "updatedReplicas", "availableReplicas"],
+            strategy: "updateStrategy",
+            // The field is behind a feature gate.
+            max_unavailable: |_, _| 1,
         },
     ];
 

@@ -20,7 +20,7 @@ pub struct Api {
 /// The URL path of a resource, given as `plural` or `plural/name`.
 pub fn path(namespace: &str, resource: &str) -> String {
     let root = match resource.split(['/', '?']).next().unwrap_or_default() {
-        "deployments" | "daemonsets" | "replicasets" => "apis/apps/v1",
+        "deployments" | "daemonsets" | "statefulsets" | "replicasets" => "apis/apps/v1",
         "httproutes" | "grpcroutes" => "apis/gateway.networking.k8s.io/v1",
         "referencegrants" => "apis/gateway.networking.k8s.io/v1beta1",
         "poddisruptionbudgets" => "apis/policy/v1",

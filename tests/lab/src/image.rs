@@ -19,8 +19,9 @@ pub fn load(sandbox: &Sandbox, program: &Path, images: &[(String, Vec<String>)])
     let root = folder.join("root");
     fs::create_dir_all(&root)?;
     fs::copy(program, root.join("program"))?;
-    for library in run("ldd", &["root/program"], &folder)?.split_whitespace().filter_map(|word| word.strip_prefix('/'))
-    {
+    // It fails on a program that links none.
+    let libraries = run("ldd", &["root/program"], &folder).unwrap_or_default();
+    for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
         fs::create_dir_all(root.join(library).parent().unwrap_or(&root))?;
         fs::copy(Path::new("/").join(library), root.join(library))?;
     }

@@ -10,7 +10,7 @@ mod control_plane;
 pub mod crds;
 pub mod fleet;
 mod gateway;
-mod image;
+pub mod image;
 pub mod kubelet;
 pub mod load;
 pub mod manifests;

@@ -46,7 +46,7 @@ impl<'a> Scene<'a> {
 
     /// Removes what would keep Rollgate and Traefik busy during later tests.
     pub fn clear(&self) {
-        for kind in ["deployments", "daemonsets", "httproutes"] {
+        for kind in ["deployments", "daemonsets", "statefulsets", "httproutes"] {
             drop(self.lab.api.send(Method::DELETE, &path(&self.namespace, kind), &Value::Null));
         }
     }
@@ -108,12 +108,30 @@ impl<'a> Scene<'a> {
         items(&self.get(resource)["items"]).to_vec()
     }
 
+    /// The workload as the API server has it.
+    pub fn stored(&self) -> Value {
+        self.get(&format!("{}s/web", text(&self.workload["kind"]).to_lowercase()))
+    }
+
+    /// Turns the application into a StatefulSet with this `podManagementPolicy`.
+    pub fn stateful_set(mut self, policy: &str) -> Self {
+        self.workload["kind"] = "StatefulSet".into();
+        self.workload["spec"]["serviceName"] = "peers".into();
+        self.workload["spec"]["podManagementPolicy"] = policy.into();
+        self.container()["lifecycle"]["preStop"]["sleep"]["seconds"] = 1.into();
+        self
+    }
+
     fn is_daemon_set(&self) -> bool {
         self.workload["kind"] == "DaemonSet"
     }
 
     fn revision(&self, number: u32) -> String {
-        format!("web{}-{number}", if self.is_daemon_set() { ".ds" } else { "" })
+        match text(&self.workload["kind"]) {
+            "DaemonSet" => format!("web.ds-{number}"),
+            "StatefulSet" => format!("web.sts-{number}"),
+            _ => format!("web-{number}"),
+        }
     }
 
     pub fn status(&self, number: u32) -> Value {
@@ -194,15 +212,12 @@ impl<'a> Scene<'a> {
     #[track_caller]
     pub fn await_serving(&self, version: &str) {
         until(&format!("{version} to serve"), || {
-            let (resource, fields) = if self.is_daemon_set() {
-                (
-                    "daemonsets/web",
-                    ["/status/desiredNumberScheduled", "/status/numberAvailable", "/status/currentNumberScheduled"],
-                )
+            let fields = if self.is_daemon_set() {
+                ["/status/desiredNumberScheduled", "/status/numberAvailable", "/status/currentNumberScheduled"]
             } else {
-                ("deployments/web", ["/spec/replicas", "/status/availableReplicas", "/status/replicas"])
+                ["/spec/replicas", "/status/availableReplicas", "/status/replicas"]
             };
-            let stored = self.get(resource);
+            let stored = self.stored();
             let [wanted, available, all] =
                 fields.map(|field| stored.pointer(field).and_then(Value::as_u64).unwrap_or(0));
             let is_whole = [available, all, self.pods(version).len() as u64] == [wanted; 3]
@@ -227,7 +242,7 @@ impl<'a> Scene<'a> {
     /// Asserts that only the user's own label and annotations mention Rollgate, and that no effect is left.
     #[track_caller]
     pub fn assert_no_trace(&self) {
-        let kinds = "deployments daemonsets replicasets services httproutes grpcroutes ingresses traefikservices \
+        let kinds = "deployments daemonsets statefulsets replicasets services httproutes grpcroutes ingresses traefikservices \
                      virtualservices destinationrules virtualrouters trafficsplits poddisruptionbudgets";
         for mut object in kinds.split(' ').flat_map(|kind| self.list(kind)) {
             // kubectl's record of the user's own file is not ours, even if that file was a dump.
@@ -246,7 +261,10 @@ impl<'a> Scene<'a> {
                 selector["pod-template-hash"].is_null() && selector["controller-revision-hash"].is_null(),
                 "{object:#}"
             );
-            assert_ne!(object["spec"]["updateStrategy"]["type"], "OnDelete");
+            let (strategy, own) = (&object["spec"]["updateStrategy"], &self.workload["spec"]["updateStrategy"]);
+            assert!(strategy["type"] != "OnDelete" || own["type"] == "OnDelete");
+            let [partition, own] = [strategy, own].map(|it| it["rollingUpdate"]["partition"].as_u64().unwrap_or(0));
+            assert!(object["spec"]["serviceName"].is_null() || partition == own, "{object:#}");
             assert_eq!(
                 object["spec"]["paused"] == true,
                 object["spec"]["strategy"].is_object() && self.workload["spec"]["paused"] == true

@@ -1,5 +1,6 @@
 //! `cargo simulate [[FIRST..]END]` plays a range of seeds. `cargo simulate --seed N` prints every write of one, shrunken.
 //! `cargo simulate --writes [FIRST..]END` prints every write of each, to compare two versions of the engine.
+//! With `--statefulsets` in front, every story is about a StatefulSet, and not one in eight.
 
 use std::{ops::Range, process::ExitCode, time::Instant};
 
@@ -12,7 +13,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MOST_FAILURES: usize = 12;
 
 fn number(text: &str) -> Verdict<u64> {
-    text.parse().map_err(|_| "usage: cargo simulate [[--writes] [FIRST..]END | --seed N]".into())
+    text.parse().map_err(|_| "usage: cargo simulate [--statefulsets] [[--writes] [FIRST..]END | --seed N]".into())
 }
 
 fn seeds(range: &str) -> Verdict<Range<u64>> {
@@ -21,10 +22,14 @@ fn seeds(range: &str) -> Verdict<Range<u64>> {
 }
 
 fn run(arguments: &[String]) -> Verdict<String> {
+    let (generate, arguments): (fn(u64) -> Story, _) = match arguments {
+        [flag, rest @ ..] if flag == "--statefulsets" => (Story::of_stateful_set, rest),
+        _ => (Story::generate, arguments),
+    };
     if let [flag, seed] = arguments
         && flag == "--seed"
     {
-        let story = Story::generate(number(seed)?);
+        let story = generate(number(seed)?);
         let story = if play(&story, false).is_err() { shrink(story) } else { story };
         println!("{story}");
         return play(&story, true).map(|_| format!("seed {seed} passed"));
@@ -34,12 +39,12 @@ fn run(arguments: &[String]) -> Verdict<String> {
     {
         for seed in seeds(range)? {
             println!("seed {seed}");
-            play(&Story::generate(seed), true)?;
+            play(&generate(seed), true)?;
         }
         return Ok(format!("seeds {range} passed"));
     }
     let (range, began) = (if arguments.is_empty() { "100000".into() } else { arguments.join(" ") }, Instant::now());
-    let Survey { met, coverage, .. } = Survey::of(seeds(&range)?, MOST_FAILURES).verdict()?;
+    let Survey { met, coverage, .. } = Survey::of_stories(generate, seeds(&range)?, MOST_FAILURES).verdict()?;
     let (time, pairs) = (began.elapsed(), met.len());
     Ok(format!("seeds {range} passed in {time:.0?}, with {pairs} pairs of event and phase\n{coverage}"))
 }

@@ -14,7 +14,7 @@ pub enum Promise {
     Endpoints,
     /// A canary stops only after its drain.
     Drain,
-    /// A DaemonSet's pods are stopped within maxUnavailable.
+    /// Pods that are replaced in place are stopped within maxUnavailable.
     Budget,
     /// A drain leaves a pod behind every backend that gets requests.
     Eviction,
@@ -53,6 +53,8 @@ pub enum Cause {
     ServiceMoved,
     /// The switch between two sets was cut short or taken back, so one Service has pods of two ports or labels, as in a rolling update.
     MixedRoll,
+    /// A StatefulSet's owner keeps pods of another port or label, by a partition or OnDelete.
+    LeftBehind,
     /// Stable has no ready pod, so the canary may get every request.
     CanaryAlone,
     /// Nothing can tell Rollgate whether the router has noticed.
@@ -65,7 +67,7 @@ pub enum Cause {
     OwnerPaused,
     /// Size intents and the Pod hook fail open.
     WebhookDown,
-    /// A DaemonSet has no stable pod left to keep the Service on.
+    /// A DaemonSet or a StatefulSet has no stable pod left to keep the Service on.
     NoStablePod,
     /// The way back leads to pods that cannot start.
     StableBroken,
@@ -91,6 +93,7 @@ impl Cause {
             Self::ServiceDeleted => (&[Answers, Endpoints, Exposure, Rollback], 15),
             Self::ServiceMoved => (&[Answers, Eviction, Exposure], 10),
             Self::MixedRoll => (&[Answers, Eviction], 10),
+            Self::LeftBehind => (&[Answers], 10),
             Self::CanaryAlone => (&[Exposure], 10),
             Self::RouteDeleted => (&[Answers, Drain, Exposure, Rollback], 4),
             Self::GapAllowed => (&[Answers], 20),

@@ -42,6 +42,8 @@ pub struct Ledger {
     pub bypassed: Option<String>,
     /// Versions that were there at a creation, or have passed their last gate.
     pub promoted: BTreeSet<String>,
+    /// The lowest that the owner of a StatefulSet has ever set.
+    pub least_partition: u32,
     /// The versions that were stable in turn, without those that people have gone back on.
     stables: Vec<String>,
 }

@@ -21,6 +21,7 @@ mod promises;
 #[cfg(test)]
 mod released;
 mod staleness;
+mod stateful_set_controller;
 mod store;
 pub mod story;
 mod worker;
@@ -47,25 +48,30 @@ pub struct Survey {
     /// Each kind of event, with each phase that it met.
     pub met: BTreeSet<(String, String)>,
     pub coverage: Coverage,
-    /// Each seed that broke a promise, with the breach.
-    pub failures: Vec<(u64, String)>,
+    /// Each story that broke a promise, with the breach.
+    pub failures: Vec<(Story, String)>,
 }
 
 impl Survey {
     /// Plays every seed, on all cores, or stops once `most_failures` have failed.
     pub fn of(seeds: Range<u64>, most_failures: usize) -> Self {
+        Self::of_stories(Story::generate, seeds, most_failures)
+    }
+
+    pub fn of_stories(generate: fn(u64) -> Story, seeds: Range<u64>, most_failures: usize) -> Self {
         let (next, survey) = (AtomicU64::new(seeds.start), Mutex::new(Self::default()));
         let work = || {
             for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < seeds.end)
             {
-                let result = play(&Story::generate(seed), false);
+                let story = generate(seed);
+                let result = play(&story, false);
                 let mut survey = survey.lock().unwrap_or_else(PoisonError::into_inner);
                 match result {
                     Ok(record) => {
                         survey.met.extend(record.met);
                         survey.coverage.add(&record.coverage);
                     }
-                    Err(breach) => survey.failures.push((seed, breach)),
+                    Err(breach) => survey.failures.push((story, breach)),
                 }
                 if survey.failures.len() >= most_failures {
                     return;
@@ -79,8 +85,8 @@ impl Survey {
 
     /// Lists the failures, each with its shrunken story.
     pub fn verdict(self) -> Verdict<Self> {
-        let describe = |(seed, _): &(u64, String)| {
-            let story = shrink(Story::generate(*seed));
+        let describe = |(story, _): &(Story, String)| {
+            let (seed, story) = (story.seed, shrink(story.clone()));
             format!("seed {seed}: {}\n{story}", play(&story, false).err().unwrap_or_default())
         };
         if self.failures.is_empty() {

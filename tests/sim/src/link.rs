@@ -176,7 +176,7 @@ fn apply(store: &mut Store, Write { kind, target, change, .. }: &Write) -> Resul
             store.patch(*kind, &target.name, patch, ROLLGATE).map(Some)
         }
         (Change::Status(status), Some((meta, object))) if meta.version == target.version => {
-            store.set_status(Kind::Revision, &object, status.clone(), ROLLGATE).map(Some)
+            store.set_status(*kind, &object, status.clone(), ROLLGATE).map(Some)
         }
         (Change::Delete, Some((meta, pod))) if meta.version == target.version && *kind == Kind::Pod => {
             pods::terminate(store, &pod);

@@ -21,7 +21,7 @@ use crate::{
     excuses::Cause,
     pods::{self, RESTARTED_AT, is_ready, version},
     store::{Object, Refused, name, owner},
-    story::{Event, Health},
+    story::{Event, Health, partitioned},
     world::World,
 };
 
@@ -35,9 +35,10 @@ pub fn template(health: Health, number: usize) -> Value {
 
 impl World<'_> {
     pub fn manifest(&self, template: &Value, replicas: u32) -> Value {
-        let strategy = if self.store.is_daemon_set { "updateStrategy" } else { "strategy" };
-        let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": template,
+        let strategy = if self.store.is_in_place() { "updateStrategy" } else { "strategy" };
+        let mut spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": template,
                           strategy: self.strategy, "revisionHistoryLimit": self.story.history_limit});
+        self.story.stateful.iter().for_each(|fields| json_patch::merge(&mut spec, fields));
         json!({"kind": self.store.kind().name(), "metadata": {"name": "web", "labels": {PLAN: "careful"}}, "spec": spec})
     }
 
@@ -119,15 +120,15 @@ impl World<'_> {
             self.promises.ledger.bypassed = None;
             self.templates.push(template);
         }
-        if !self.store.is_daemon_set {
+        if !self.store.is_in_place() {
             self.strategy = after["spec"]["strategy"].clone();
         }
         self.promises.excuses.grant_if(recreates(&after) && !recreates(&before), Cause::WasRolling);
         let shrinks = after["spec"]["replicas"].count() < before["spec"]["replicas"].count();
-        self.promises.excuses.grant_if(shrinks && self.store.is_daemon_set, Cause::NodesLeft);
+        self.promises.excuses.grant_if(shrinks && self.store.is_in_place(), Cause::NodesLeft);
         self.promises.excuses.grant_if(shrinks && self.store.tick < self.network.stale_until, Cause::RouterBehind);
         let grows = after["spec"]["replicas"].count() > before["spec"]["replicas"].count();
-        self.promises.excuses.grant_if(grows && self.store.is_daemon_set, Cause::NodesJoined);
+        self.promises.excuses.grant_if(grows && self.store.is_in_place(), Cause::NodesJoined);
         // A promotion's floor is a size intent.
         let has_floor =
             Hold::read(&after).is_some_and(|hold| hold.released) || self.latest()["status"]["phase"] == "Promoting";
@@ -150,6 +151,22 @@ impl World<'_> {
         let rolling = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
         let strategy = if recreates(&self.store.workload()) { rolling } else { json!({"type": "Recreate"}) };
         self.edit(template, |workload| workload.put(&["spec", "strategy"], strategy));
+    }
+
+    /// Applies a StatefulSet's manifest with another strategy.
+    fn apply_strategy(&mut self, strategy: Value, template: Value) {
+        let before = self.store.workload();
+        // A PUT cannot show that it wants the value which the hold has set.
+        if before["spec"]["updateStrategy"] == strategy && self.strategy != strategy {
+            self.patch(&json!({"spec": {"updateStrategy": partitioned(1000)}}));
+        }
+        let version = self.store.version;
+        self.edit(template, |workload| workload.put(&["spec", "updateStrategy"], strategy.clone()));
+        if self.store.version > version {
+            let least = &mut self.promises.ledger.least_partition;
+            *least = strategy["rollingUpdate"]["partition"].count().min(*least);
+            self.strategy = strategy;
+        }
     }
 
     fn undo_with_kubectl(&mut self) {
@@ -237,6 +254,13 @@ impl World<'_> {
             Event::DeletePlan => {
                 self.store.delete(Kind::Plan, "careful");
                 self.promises.ledger.set_plan(None);
+            }
+            Event::Partition(_) if !self.store.is_stateful => {}
+            Event::Partition(partition) => self.apply_strategy(partitioned(*partition), applied),
+            Event::SwitchStrategy(health) if self.store.is_stateful => {
+                let other =
+                    if self.strategy["type"] == "OnDelete" { partitioned(0) } else { json!({"type": "OnDelete"}) };
+                self.apply_strategy(other, health.map_or(applied, |it| self.next(it)));
             }
             Event::SwitchStrategy(_) | Event::KubectlUndo if self.store.is_daemon_set => {}
             Event::SwitchStrategy(health) => self.switch_strategy(health.map_or(applied, |it| self.next(it))),

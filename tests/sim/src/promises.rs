@@ -6,6 +6,7 @@ mod approval;
 mod availability;
 mod evidence;
 mod exposure;
+mod stateful;
 
 use std::collections::BTreeMap;
 
@@ -85,12 +86,12 @@ impl Promises {
 
     /// Bounds count only the ticks in which Rollgate `is_up`, and in which it `is_free` of denials and of a router's lag.
     pub fn end_tick(&mut self, store: &Store, is_up: bool, is_free: bool) {
-        let (is_daemon_set, recreates) = (store.is_daemon_set, recreates(&store.workload()));
+        let (is_in_place, recreates) = (store.is_in_place(), recreates(&store.workload()));
         let attempt = self.ledger.attempts.last().filter(|attempt| !attempt.has_ended);
         let applies = |promise| match promise {
             Promise::Approval | Promise::Answers | Promise::Requests => true,
             Promise::Endpoints | Promise::Drain => store.get(Kind::Service, "web-canary").is_some(),
-            Promise::Budget => is_daemon_set,
+            Promise::Budget => is_in_place,
             Promise::Eviction => store.get(Kind::PodDisruptionBudget, "web").is_some(),
             Promise::OneVersion => recreates,
             Promise::Exposure => attempt.is_some_and(|it| exposure::limit(&self.ledger, it).is_some()),

@@ -56,10 +56,14 @@ impl Staleness {
         let weight = |route: &Value| marks::splits(route).iter().map(|split| split.weight).max().unwrap_or(0);
         let is_free = |workload: &Value| Hold::read(workload).is_none_or(|hold| hold.released || hold.is_everywhere);
         let is_promoting = |revision: &Value| revision["status"]["phase"] == "Promoting";
+        let partition = |set: &Value| set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].count();
         let deed = match kind {
             _ if after.is_null() => "deleted",
             Kind::HttpRoute if weight(after) > weight(before) => "raised a weight",
             Kind::Deployment | Kind::DaemonSet if is_free(after) && !is_free(before) => "shipped",
+            Kind::StatefulSet if partition(after) < partition(before) && after.label(marks::HELD).is_some() => {
+                "shipped"
+            }
             Kind::Revision if is_promoting(after) && !is_promoting(before) => "promoted",
             _ => return Ok(()),
         };

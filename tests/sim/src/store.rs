@@ -34,6 +34,7 @@ pub struct Store {
     changed_at: BTreeMap<Kind, u64>,
     collected_at: u64,
     pub is_daemon_set: bool,
+    pub is_stateful: bool,
     pub version: u64,
     pub tick: u32,
     pub webhook_is_down: bool,
@@ -57,7 +58,7 @@ pub fn owner(object: &Value) -> &Value {
 /// Whether the chart's selectors send this object to the webhook, and to the worker's watches.
 pub fn is_marked(kind: Kind, object: &Value) -> bool {
     match kind {
-        Kind::Deployment | Kind::DaemonSet => object.label(marks::HELD).is_some(),
+        Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet => object.label(marks::HELD).is_some(),
         Kind::Revision => !object.is_null() && object["status"]["decisionsAtEnd"].is_null(),
         Kind::Plan => true,
         Kind::ReplicaSet | Kind::Service | Kind::HttpRoute | Kind::PodDisruptionBudget => {
@@ -81,7 +82,15 @@ impl Store {
     }
 
     pub fn kind(&self) -> Kind {
-        if self.is_daemon_set { Kind::DaemonSet } else { Kind::Deployment }
+        match () {
+            () if self.is_daemon_set => Kind::DaemonSet,
+            () if self.is_stateful => Kind::StatefulSet,
+            () => Kind::Deployment,
+        }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.kind() != Kind::Deployment
     }
 
     pub fn workload(&self) -> Object {
@@ -126,7 +135,7 @@ impl Store {
         object.put(&["metadata", "creationTimestamp"], self.now().to_string());
         let mut object = self.admit(kind, &Value::Null, object, user)?;
         object.put(&["metadata", "generation"], 1);
-        if let Some(hash) = object.label(marks::REVISION_HASH).filter(|_| kind == Kind::Pod) {
+        if let Some(hash) = object.label(marks::REVISION_HASH).filter(|_| kind == Kind::Pod && self.is_daemon_set) {
             object.put(&["metadata", "name"], format!("web-{hash}-{}", self.version));
         }
         Ok(self.commit(kind, &Value::Null, object, user))
@@ -177,8 +186,13 @@ impl Store {
         }
         let mut object = Value::clone(&old);
         object.put(&["status"], status);
-        if kind == Kind::Deployment && is_marked(kind, &old) && !self.webhook_is_down {
+        if [Kind::Deployment, Kind::StatefulSet].contains(&kind) && is_marked(kind, &old) && !self.webhook_is_down {
             object = self.review(Hook::WorkloadStatus, &old, &object, user)?;
+        }
+        let current = &old["status"]["currentRevision"];
+        let is_held = old.label(marks::HELD).is_some_and(|state| state != "released");
+        if is_held && user != ROLLGATE && !current.is_null() && *current != object["status"]["currentRevision"] {
+            return Err(Refused::Denied("a policy keeps the current revision".into()));
         }
         Ok(if object == *old { old } else { self.commit(kind, &old, object, user) })
     }
@@ -227,7 +241,7 @@ impl Store {
 
     fn commit(&mut self, kind: Kind, old: &Value, mut object: Value, user: &str) -> Object {
         self.version += 1;
-        if (kind != Kind::Pod || self.is_daemon_set) && kind != Kind::EndpointSlice {
+        if (kind != Kind::Pod || self.is_in_place()) && kind != Kind::EndpointSlice {
             self.say(|| format!("{user}: {} {} {}", kind.name(), name(&object), summary(kind, old, &object)));
         }
         object.put(&["metadata", "resourceVersion"], self.version.to_string());
@@ -242,7 +256,7 @@ impl Store {
     fn admit(&self, kind: Kind, old: &Value, object: Value, user: &str) -> Result<Value, Refused> {
         let is_marked = is_marked(kind, old) || is_marked(kind, &object);
         let hook = match kind {
-            Kind::Deployment | Kind::DaemonSet => Hook::Workload,
+            Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet => Hook::Workload,
             Kind::Pod if self.is_daemon_set && old.is_null() => Hook::Pod,
             Kind::Revision => Hook::Revision,
             Kind::Service | Kind::PodDisruptionBudget if is_marked => Hook::Service,

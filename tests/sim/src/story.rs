@@ -47,7 +47,7 @@ pub enum Event {
     RestoreWorkload,
     /// Neither the webhook nor the worker runs, for this many ticks. An even number also leaves the router behind.
     Outage(u32),
-    /// From RollingUpdate to Recreate or back, by itself or with a new template.
+    /// From RollingUpdate to Recreate, or for a StatefulSet to OnDelete, or back, by itself or with a new template.
     SwitchStrategy(Option<Health>),
     /// `kubectl rollout undo`, which also brings back the ReplicaSet's annotations.
     KubectlUndo,
@@ -59,6 +59,8 @@ pub enum Event {
     Deny(Verb, Kind, u32),
     /// For this many ticks, the router takes in no change of the route.
     DeafRouter(u32),
+    /// The owner of a StatefulSet sets its partition.
+    Partition(u32),
 }
 
 /// When an event happens: after `delay` ticks, counted from the phase if one is given and comes soon.
@@ -72,6 +74,8 @@ pub struct Cue {
 pub struct Story {
     pub seed: u64,
     pub is_daemon_set: bool,
+    /// For a StatefulSet, the fields of the spec that only that kind has.
+    pub stateful: Option<Value>,
     /// Its pods declare a port, and a Deployment's have a disruption budget.
     pub has_chart: bool,
     pub replicas: u32,
@@ -226,8 +230,39 @@ fn episode(rng: &mut Rng) -> Vec<(Cue, Event)> {
     }
 }
 
+pub fn partitioned(partition: u32) -> Value {
+    json!({"type": "RollingUpdate", "rollingUpdate": {"partition": partition}})
+}
+
 impl Story {
     pub fn generate(seed: u64) -> Self {
+        if seed % 8 == 6 { Self::of_stateful_set(seed) } else { Self::of_stateless(seed) }
+    }
+
+    pub fn of_stateful_set(seed: u64) -> Self {
+        let (mut story, rng) = (Self::of_stateless(seed), &mut Rng::with_seed(!seed));
+        let policy = pick(rng, &["OrderedReady", "Parallel"]);
+        story.stateful = Some(json!({"podManagementPolicy": policy, "ordinals": {"start": pick(rng, &[0, 0, 7])}}));
+        let [plain, on_delete] = [partitioned(0), json!({"type": "OnDelete"})];
+        story.strategy =
+            pick(rng, &[plain.clone(), plain.clone(), plain.clone(), plain, on_delete, partitioned(1), partitioned(2)]);
+        story.is_daemon_set = false;
+        story.events.retain(|(_, event)| !matches!(event, Event::Drain | Event::DeleteCanary | Event::KubectlUndo));
+        for (_, event) in &mut story.events {
+            match event {
+                Event::OwnerPause(_) => *event = Event::Partition(rng.u32(..4)),
+                Event::Deny(_, kind @ (Kind::Deployment | Kind::DaemonSet), _) => *kind = Kind::StatefulSet,
+                Event::Deny(_, kind @ Kind::ReplicaSet, _) => *kind = Kind::Pod,
+                _ => {}
+            }
+        }
+        if rng.u8(..4) == 0 {
+            story.plans().filter(|_| rng.u8(..8) > 0).for_each(|plan| plan["onFailure"] = "Stop".into());
+        }
+        story
+    }
+
+    fn of_stateless(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let rolling = |surge: Value, unavailable: Value| json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
         let default = rolling("25%".into(), "25%".into());
@@ -262,6 +297,7 @@ impl Story {
         let story = Self {
             seed,
             is_daemon_set,
+            stateful: None,
             has_chart: [0, 3].contains(&(seed % 7)),
             replicas,
             strategy,
@@ -324,6 +360,7 @@ impl Story {
         Self {
             seed: 0,
             is_daemon_set: false,
+            stateful: None,
             has_chart: false,
             replicas,
             strategy,
@@ -348,6 +385,7 @@ impl fmt::Display for Story {
             self.noise,
             self.plan
         )?;
+        self.stateful.iter().try_for_each(|fields| writeln!(out, "a StatefulSet with {fields}"))?;
         self.events.iter().try_for_each(|(cue, event)| {
             let from = cue.phase.map_or("later".to_owned(), |phase| format!("into {phase}"));
             match event {

@@ -17,8 +17,9 @@ use crate::{
     outage::Standing,
     people, pods,
     promises::{self, Promises},
+    stateful_set_controller::{self, Deed},
     store::{Store, Verb},
-    story::{Event, Health, Story},
+    story::{Event, Health, Story, partitioned},
     worker::Worker,
 };
 
@@ -54,6 +55,7 @@ pub struct World<'a> {
     pub outage_until: u32,
     controller: Controller,
     daemon_set_controller: daemon_set_controller::Controller,
+    stateful_set_controller: stateful_set_controller::Controller,
     pub network: Network,
     starts: BTreeMap<String, usize>,
     behind: Vec<Standing>,
@@ -80,6 +82,7 @@ impl<'a> World<'a> {
             outage_until: 0,
             controller: Controller::default(),
             daemon_set_controller: Default::default(),
+            stateful_set_controller: Default::default(),
             network: Network::default(),
             starts: BTreeMap::new(),
             behind: Vec::new(),
@@ -90,10 +93,12 @@ impl<'a> World<'a> {
     pub fn play(&mut self, trace: bool) -> Verdict<Record> {
         let (story, mut record) = (self.story, Record::default());
         self.store.is_daemon_set = story.is_daemon_set;
+        self.store.is_stateful = story.stateful.is_some();
+        self.promises.ledger.least_partition = story.strategy["rollingUpdate"]["partition"].count();
         self.worker.broken_kind = (story.seed % 7 == 6).then_some(Kind::VirtualService);
         self.set_plan(&story.plan);
         self.restore();
-        if story.has_chart && !story.is_daemon_set {
+        if story.has_chart && !self.store.is_in_place() {
             drop(self.store.create(Kind::PodDisruptionBudget, chart::budget(), "dev"));
         }
         self.create_workload(self.manifest(self.applied(), story.replicas));
@@ -113,6 +118,9 @@ impl<'a> World<'a> {
             self.happen(event)?;
         }
         self.come_to_rest(false)?;
+        if self.store.is_stateful {
+            self.promises.check_way_back(&self.store)?;
+        }
         let reasons = |revision: &Value| {
             revision["status"]["timeline"].items().iter().map(|it| it["reason"].text().to_owned()).collect()
         };
@@ -128,6 +136,7 @@ impl<'a> World<'a> {
     /// Whatever has happened, a good version must still get out, and leave nothing behind.
     pub fn last_release(&mut self) -> Verdict {
         self.set_plan(&json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": format!("{DRAIN}s")}, "steps": [{"weight": 50}]}));
+        self.happen(&Event::Partition(0))?;
         self.happen(&Event::Release(Health::Good))?;
         self.come_to_rest(true)?;
         let (latest, workload) = (self.latest(), self.store.workload());
@@ -143,6 +152,9 @@ impl<'a> World<'a> {
         };
         if pods.len() != workload["spec"]["replicas"].count() as usize || !pods.iter().all(|pod| is_new(pod)) {
             return Err("the last release left the wrong pods".into());
+        }
+        if self.store.is_stateful && workload["spec"]["updateStrategy"] != partitioned(0) {
+            return Err("the strategy was not restored".into());
         }
         if workload["spec"]["revisionHistoryLimit"] != self.story.history_limit {
             return Err("revisionHistoryLimit was not restored".into());
@@ -179,6 +191,8 @@ impl<'a> World<'a> {
                 || status["message"].text().contains("no node runs")
             {
                 self.happen(&Event::Scale(2))?;
+            } else if ["lower it", "delete a pod"].iter().any(|remedy| status["message"].text().ends_with(remedy)) {
+                self.happen(&Event::Partition(0))?;
             } else if holds("Paused") {
                 self.decide("alice", Action::Resume);
             } else if let Some((_, set)) =
@@ -213,6 +227,8 @@ impl<'a> World<'a> {
         self.promises.excuses.grant_if(is_deaf && self.may_give_up(&latest), Cause::RouterDeaf);
         let is_lagging = self.store.tick <= self.network.deaf_until.max(self.network.stale_until) + 3;
         let is_still = self.stillness.0 == self.store.version && self.stillness.1 > 12 && !is_lagging;
+        // The controller tries a status again that was refused during an outage.
+        let is_still = is_still && !(self.store.is_stateful && self.store.tick == self.outage_until);
         // With the worker on both sides, each of its writes can meet the cluster in either order.
         self.worker.tick(&mut self.store, &mut self.promises, noise, &mut self.rng)?;
         if !is_still || self.stillness.0 != self.store.version {
@@ -255,6 +271,13 @@ impl<'a> World<'a> {
         if store.is_daemon_set {
             started.extend(self.daemon_set_controller.tick(store, noise, rng));
         }
+        let deeds = if store.is_stateful { self.stateful_set_controller.tick(store, noise, rng) } else { Vec::new() };
+        for deed in deeds {
+            match deed {
+                Deed::Started(pod) => started.push(pod),
+                Deed::Stopped(pod) => self.promises.member_stopped(store, &pod, false)?,
+            }
+        }
         for pod in started {
             self.promises.pod_started(store, &pod)?;
             *self.starts.entry(pods::image(&pod).to_owned()).or_default() += 1;
@@ -269,9 +292,7 @@ impl<'a> World<'a> {
 fn blocks_rollback(store: &Store, (verb, kind): (Verb, Kind)) -> bool {
     let is_routed = store.web(Kind::HttpRoute).label(MANAGED).is_some();
     match verb {
-        Verb::Read => {
-            [Kind::Deployment, Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute].contains(&kind)
-        }
+        Verb::Read => [store.kind(), Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::HttpRoute].contains(&kind),
         Verb::Write if is_routed => kind == Kind::HttpRoute,
         Verb::Write => [Kind::ReplicaSet, Kind::Service].contains(&kind),
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::engine::pass::{Flow, Stop};
 use crate::engine::record::Run;
 use crate::model::selector::Labels;
-use crate::model::{Amount, Note, Selector, one_line, status::ChosenNodes, step::NodeRule, text_hash, to_text};
-use crate::workloads::fleet::{count, slack};
+use crate::model::{Note, Selector, one_line, status::ChosenNodes, step::NodeRule, text_hash, to_text};
+use crate::workloads::fleet::{count, most_beside_stable, slack};
 use crate::workloads::{Fleet, Pod, Workload, placement};
 
 /// Their names must fit into an annotation.
@@ -113,11 +113,9 @@ fn take_all(run: &mut Run<'_, '_>, basis: String) -> Flow {
     Err(Stop::Wait)
 }
 
-/// Each canary pod takes the place of a stable one, and behind a pinned Service stable must still carry its share.
 fn limit(run: &Run<'_, '_>, workload: &Workload, step: u32) -> u32 {
     if !run.is_separated() {
         return MOST_NODES;
     }
-    let share = Amount::Percent(run.plan.weight_at(step)).of(workload.replicas);
-    share.saturating_add(workload.max_unavailable).min(workload.replicas.saturating_sub(1)).clamp(1, MOST_NODES)
+    most_beside_stable(workload, &run.plan, step).min(MOST_NODES)
 }

@@ -5,32 +5,11 @@
 use jiff::Timestamp;
 
 use crate::engine::pass::{Flow, Pass, write};
+use crate::engine::pods::batches::{self, Direction, LEAST_AGE, Standing};
 use crate::engine::pods::holds;
-use crate::engine::steering::CaughtUp;
-use crate::model::{Hold, Kind, Span, text_hash};
+use crate::model::{Hold, Kind, Span};
 use crate::workloads::fleet::{count, slack};
 use crate::workloads::{Fleet, Pod, Workload, placement::Aim, version};
-
-/// Keeps a Pod hook that cannot be reached from causing a tight loop of deletions.
-const LEAST_AGE: Span = Span::seconds(2);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Direction {
-    /// Only pods that should not run are replaced, by stable ones.
-    Back,
-    Forward(CaughtUp),
-}
-
-pub(crate) struct Standing {
-    /// Pods that are still to be replaced.
-    pub wrong: u32,
-    /// Nodes whose pod is on its way.
-    pub changing: u32,
-    /// Nodes that stay unavailable, beyond those that are excused.
-    pub lost: u32,
-    /// Why that is, or why pods are missing, as the end of a sentence.
-    pub obstacle: String,
-}
 
 /// Tells the Pod hook where the stored template may run, and makes sure that it finds the stable one.
 pub(super) fn guard(pass: &Pass<'_>, workload: &Workload, hold: &Hold) -> Flow {
@@ -42,9 +21,7 @@ pub(super) fn guard(pass: &Pass<'_>, workload: &Workload, hold: &Hold) -> Flow {
         return Ok(());
     }
     if let Some(template) = seen.stable_template() {
-        let number = seen.versions()?.map(|it| it.number).max().unwrap_or(0).saturating_add(1);
-        let pod_hash = text_hash(&format!("{}/{}", workload.meta.uid, hold.stable), 10);
-        return write::create(Kind::ControllerRevision, version::manifest(workload, template, &pod_hash, number));
+        return write::create(Kind::ControllerRevision, version::of_stable(workload, hold, template, seen.versions()?));
     }
     // The hold began before the controller had seen the previous template.
     let revisions = seen.revisions()?;
@@ -111,12 +88,10 @@ fn obstacle(
     fleet: &Fleet<'_>,
     lost: Option<&String>,
 ) -> Flow<String> {
-    if fleet.missing > 0 {
-        // An Event's time has whole seconds only.
-        let is_recent = |(at, _): &&(Timestamp, String)| Span::seconds(1).after(*at) > hold.requested_at;
-        if let Some((_, refusal)) = pass.creation_refusal(workload)?.filter(is_recent) {
-            return Ok(format!("; {refusal}"));
-        }
+    if fleet.missing > 0
+        && let Some(refusal) = batches::creation_refusal(pass, workload, hold)?
+    {
+        return Ok(format!("; {refusal}"));
     }
     Ok(lost
         .map(|node| format!("; the pod on node {node} stays unavailable, and readyThreshold does not allow for that"))

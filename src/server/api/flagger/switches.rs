@@ -127,8 +127,9 @@ async fn gated_workload(api: &Api, Payload { namespace, name, .. }: &Payload) ->
     let home = api.cluster.get(Place::new(Kind::Namespace, "", namespace)).await?.unwrap_or_default();
     for kind in Handle::KINDS {
         let found = api.cluster.get(Place::new(kind, namespace, name)).await?;
-        if found.is_some_and(|it| it.label(marks::PLAN).or(it.label(marks::HELD)).or(home.label(marks::PLAN)).is_some())
-        {
+        if found.is_some_and(|it| {
+            it.label(marks::PLAN).or(it.label(marks::HELD)).or(marks::inherited_plan(&home, kind)).is_some()
+        }) {
             return Ok(Some(Handle::new(kind, name)));
         }
     }

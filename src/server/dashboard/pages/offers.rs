@@ -46,7 +46,8 @@ pub(super) async fn of(
         revision.pause().map_or(Action::Pause, |_| Action::Resume),
     );
     let mut open = Vec::new();
-    for action in [end, pause].into_iter().chain(gate) {
+    let choices = if revision.status.is_stopped() { [Action::Rollback, Action::Retry] } else { [end, pause] };
+    for action in choices.into_iter().chain(gate) {
         if let Ok(wish) = offer(revision, action, visit.user())
             && visit.may_decide(action, place).await?
         {

@@ -129,7 +129,7 @@ fn join<'a>(survey: &'a Survey, is_mine: impl Fn(&Record) -> bool) -> Vec<Row<'a
         let row = rows.entry((&record.namespace, &record.workload)).or_insert(empty);
         match &record.facts {
             Facts::Workload { plan, hold } => {
-                let inherited = || survey.plans.get(&record.namespace)?.as_deref();
+                let inherited = || survey.plans.get(&record.namespace)?.get(&record.workload.kind).map(String::as_str);
                 (row.plan, row.hold) = (plan.as_deref().or_else(inherited), hold.as_deref());
             }
             Facts::Rollout(revision) if row.revision.is_none_or(|other| other.meta.created < revision.meta.created) => {

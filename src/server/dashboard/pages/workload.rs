@@ -115,11 +115,13 @@ pub(super) async fn show(
     let plan = match workload.as_ref().map(|it| it.meta.label(marks::PLAN)) {
         None => None,
         Some(Some(plan)) => Some(format!("plan {plan}")),
-        Some(None) => Some(match visit.plans([namespace.clone()].into()).await?.get(&namespace) {
-            Some(Some(plan)) => format!("plan {plan}, by its Namespace's label"),
-            Some(None) => format!("not gated, because neither it nor its Namespace has the label {}", marks::PLAN),
-            None => "no plan label of its own, and you may not read its Namespace's".into(),
-        }),
+        Some(None) => {
+            Some(match visit.plans([namespace.clone()].into()).await?.get(&namespace).map(|it| it.get(&handle.kind)) {
+                Some(Some(plan)) => format!("plan {plan}, by its Namespace's label"),
+                Some(None) => format!("not gated, because {}", marks::why_ungated(handle.kind)),
+                None => "no plan label of its own, and you may not read its Namespace's".into(),
+            })
+        }
     };
     let pods = object.zip(workload.as_ref()).map(|(object, workload)| {
         let [.., available] = handle.facts().pod_counts;

@@ -126,8 +126,7 @@ impl Visit {
     /// Of one Namespace, or with an empty name of all. The caller has reviewed that.
     async fn read_plans(&self, name: &str) -> Result<Arc<Plans>, Problem> {
         let cluster = &self.visitor.cluster;
-        let entry =
-            |it: &Value| Some((it["metadata"]["name"].text().to_owned(), it.label(marks::PLAN).map(str::to_owned)));
+        let entry = |it: &Value| Some((it["metadata"]["name"].text().to_owned(), marks::inherited_plans(it)));
         let read = async {
             let found = match name {
                 "" => cluster.gather(Kind::Namespace, "", ListParams::default(), entry).await?,

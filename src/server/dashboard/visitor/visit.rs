@@ -33,7 +33,7 @@ const READERS_AT_ONCE: usize = 6;
 const REVISIONS_AT_ONCE: u32 = 12;
 
 /// Each Namespace's plan label.
-pub(super) type Plans = BTreeMap<String, Option<String>>;
+pub(super) type Plans = BTreeMap<String, BTreeMap<Kind, String>>;
 
 /// What all visits of one router share. They all have the same client.
 pub(crate) struct Shared {

@@ -33,7 +33,8 @@ impl Promises {
         let workload = store.workload();
         let replicas = [&workload["spec"]["replicas"], &workload["status"]["desiredNumberScheduled"]];
         let has_no_room = recreates(&workload)
-            || replicas.iter().any(|it| **it == 0 || (store.is_daemon_set && **it == 1))
+            || replicas.iter().any(|it| **it == 0 || (store.is_in_place() && **it == 1))
+            || (store.is_stateful && self.excuses.has(Cause::StableBroken))
             || self.excuses.has(Cause::Created)
             || self.excuses.has(Cause::ScaledToZero)
             || store.all(Kind::Pod).next().is_none();
@@ -59,7 +60,9 @@ impl Promises {
         let is_cleared = |it: &&Attempt| it.version == started && it.has_started && (!it.has_ended || is_left_over);
         let (attempt, is_promoted) =
             (self.ledger.attempts.iter().rfind(is_cleared), self.ledger.promoted.contains(&started));
-        let is_allowed = if store.is_daemon_set {
+        let is_allowed = if store.is_stateful {
+            self.may_start(store, pod, attempt.is_some())
+        } else if store.is_daemon_set {
             let recorded =
                 store.all(Kind::ControllerRevision).find(|it| it.label(REVISION_HASH) == pod.label(REVISION_HASH));
             let revision =

@@ -28,7 +28,7 @@ impl Promises {
         let (workload, ledger, excuses) = (store.workload(), &self.ledger, &mut self.excuses);
         let (replicas, hold) = (workload["spec"]["replicas"].count(), Hold::read(&workload));
         excuses.grant_if(replicas == 0, Cause::ScaledToZero);
-        let history = if store.is_daemon_set { Kind::ControllerRevision } else { Kind::ReplicaSet };
+        let history = if store.is_in_place() { Kind::ControllerRevision } else { Kind::ReplicaSet };
         // A workload that is changed before its controller has first seen it has no stable pods.
         let template =
             |it: &Value| version(it.get("data").unwrap_or(it).pointer("/spec/template").unwrap_or(&Value::Null));
@@ -38,9 +38,10 @@ impl Promises {
         excuses.grant_if(store.get(Kind::Service, "web").is_none(), Cause::ServiceDeleted);
         let is_stopping = store.all(Kind::Pod).any(|pod| is_terminating(pod));
         let allows_gap = recreates(&workload)
+            || (store.is_stateful && replicas <= 1)
             || (store.is_daemon_set
                 && replicas <= workload["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"].count());
-        let is_emptied = !store.is_daemon_set && store.all(Kind::ReplicaSet).all(|set| set["spec"]["replicas"] == 0);
+        let is_emptied = !store.is_in_place() && store.all(Kind::ReplicaSet).all(|set| set["spec"]["replicas"] == 0);
         excuses.grant_if(allows_gap && (is_stopping || is_emptied), Cause::GapAllowed);
         let has_two_sets = store.all(Kind::ReplicaSet).filter(|set| set["spec"]["replicas"] != 0).count() > 1
             || store.all(Kind::ReplicaSet).any(|canary| canary.label("app").is_none());
@@ -64,7 +65,7 @@ impl Promises {
         .any(|cause| excuses.has(cause));
         let is_broken = cannot_start(ledger.stable());
         excuses.grant_if(is_broken, Cause::StableBroken);
-        excuses.grant_if(store.is_daemon_set && (has_lost_pods || is_broken) && !has_stable_pod(), Cause::NoStablePod);
+        excuses.grant_if(store.is_in_place() && (has_lost_pods || is_broken) && !has_stable_pod(), Cause::NoStablePod);
         // Its Service was unpinned for that, and a rollback does not pin it again.
         let is_rolling_back = || store.all(Kind::Revision).any(|it| it["status"]["phase"] == "RollingBack");
         excuses.grant_if(excuses.has(Cause::NoStablePod) && is_rolling_back(), Cause::NoStablePod);
@@ -75,7 +76,7 @@ impl Promises {
                         && chart::shape(&it["spec"]["template"]) != chart::shape(&it["spec"]["stableTemplate"])
                 });
         let attempt = ledger.attempts.last().filter(|it| ledger.promoted.contains(&it.version));
-        let has_no_room = store.is_daemon_set
+        let has_no_room = store.is_in_place()
             || recreates(&workload)
             || workload["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
             || attempt.is_some_and(|it| it.plans.iter().any(|plan| !plan["spec"]["capacity"].is_null()));
@@ -92,10 +93,15 @@ impl Promises {
             || (excuses.has(Cause::CanaryAlone) && !excuses.has(Cause::Created))
             || store.all(Kind::Revision).any(is_overtaken);
         excuses.grant_if(has_two_shapes && (was_cut_short || excuses.has(Cause::MixedRoll)), Cause::MixedRoll);
+        let mut promoted = store.all(Kind::Pod).filter(|pod| ledger.promoted.contains(&version(pod)));
+        let stable = store.all(history).find(|it| template(it) == ledger.stable()).filter(|_| store.is_stateful);
+        let stable_shape = stable.map(|it| chart::shape(&it["data"]["spec"]["template"]));
+        let has_left_some = stable_shape.is_some_and(|own| promoted.any(|pod| chart::shape(pod) != own));
+        excuses.grant_if(has_left_some, Cause::LeftBehind);
         self.is_hopeless = is_broken
             || store.all(Kind::Pod).any(|pod| {
                 cannot_start(crate::pods::image(pod))
-                    && (store.is_daemon_set || ledger.promoted.contains(&version(pod)))
+                    && (store.is_in_place() || ledger.promoted.contains(&version(pod)))
             });
     }
 
@@ -114,6 +120,9 @@ impl Promises {
     }
 
     pub fn after_deletion(&mut self, store: &Store, kind: Kind, before: &Value) -> Verdict {
+        if kind == Kind::Pod && store.is_stateful {
+            return self.member_stopped(store, before, true);
+        }
         if kind != Kind::Pod || !is_ready(before) {
             return Ok(());
         }

@@ -19,10 +19,10 @@ pub(super) fn limit(ledger: &Ledger, attempt: &Attempt) -> Option<u32> {
     if ledger.promoted.contains(&attempt.version) { None } else { attempt.allowed_weight() }
 }
 
-/// A DaemonSet's pods, and those that have taken stable's room, can only go batch by batch.
+/// Pods that have taken stable's place or room can only go batch by batch.
 pub(super) fn must_be_off(store: &Store, ledger: &Ledger, attempt: &Attempt) -> bool {
     attempt.since_rollback.is_some()
-        && !store.is_daemon_set
+        && !store.is_in_place()
         && !ledger.promoted.contains(&attempt.version)
         && attempt.plans.iter().all(|plan| plan["spec"]["capacity"].is_null())
 }

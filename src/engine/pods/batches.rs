@@ -1,40 +1,76 @@
-//! A DaemonSet's steps, promotion and way back.
+//! The steps, the promotion and the way back of a workload that replaces its pods in place.
 
-use super::{
-    choice,
-    nodes::{self, Direction},
-};
+use jiff::Timestamp;
+
+use super::{contract::Pods, holds};
 use crate::engine::evidence::hooks;
-use crate::engine::pass::{Flow, Stop};
+use crate::engine::pass::{Flow, Pass, Stop};
 use crate::engine::record::Run;
 use crate::engine::steering::{CaughtUp, intents, services, weights};
-use crate::model::{Hold, HookType, Outcome, share};
+use crate::model::{Hold, HookType, Outcome, Span, share};
 use crate::workloads::{ReplicaSet, Workload};
 
+/// A pod that comes back wrong each time must not cause a tight loop of deletions.
+pub(super) const LEAST_AGE: Span = Span::seconds(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    /// Only pods that should not run are replaced, by stable ones.
+    Back,
+    Forward(CaughtUp),
+}
+
+pub(super) struct Standing {
+    /// Pods that are still to be replaced.
+    pub wrong: u32,
+    /// Places whose pod is on its way.
+    pub changing: u32,
+    /// Places that stay unavailable, beyond those that are excused.
+    pub lost: u32,
+    /// Why that is, or why pods are missing, as the end of a sentence.
+    pub obstacle: String,
+}
+
+/// A place is a node or an ordinal. It has one pod at a time.
+pub(super) trait Places: Pods {
+    /// Settles which places the step's canary has, and returns whether it has any.
+    fn choose(&self, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<bool>;
+
+    /// Whether a pod is left outside the canary's places. `None` until those are chosen.
+    fn leaves_a_pod(&self, run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<bool>>;
+
+    /// Replaces the next pod that runs another template than its place should.
+    fn converge(&self, pass: &mut Pass<'_>, workload: &Workload, hold: &Hold, direction: Direction) -> Flow<Standing>;
+
+    /// Why a promotion can end with some pods left out, as the end of a sentence.
+    fn why_some_stay(&self) -> &'static str;
+
+    /// Follows "2 of 3" in a message.
+    fn restored(&self) -> &'static str;
+}
+
 /// Makes the step's pods and weight real, and keeps them so.
-pub(super) fn keep_step(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, step: u32) -> Flow {
+pub(super) fn keep_step(places: &impl Places, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow {
+    let step = run.step();
     let is_reached = run.status.clock.step_reached_at.is_some();
     if run.seen.pinned_services().next().is_some() || run.canary().is_some() {
         // Whatever the step waits for, the pin must follow stable, whose hash changes if its ControllerRevision is pruned.
-        separate(run, workload)?;
+        separate(places, run, workload)?;
     }
     if run.is_paused() && !is_reached {
         return Ok(());
     }
     let Some(canary) = run.candidate().filter(|_| workload.observed) else {
-        return run.wait_for(0, "Waiting for the DaemonSet controller".into());
+        return run.wait_for(0, awaiting_controller(workload));
     };
     if workload.replicas == 0 {
-        return run.rest(format!("Step {step} waits, because no node runs the DaemonSet"));
+        return run.rest(format!("Step {step} waits, because {}", places.why_empty()));
     }
-    separate(run, workload)?;
+    separate(places, run, workload)?;
     if run.plan.weight_at(step) > run.plan.weight_at(step - 1) && !is_reached {
         hooks::await_agreement(run, HookType::ConfirmTrafficIncrease)?;
     }
-    if !run.is_paused() {
-        choice::choose(run, workload, step)?;
-    }
-    if run.status.nodes.as_ref().is_none_or(|chosen| chosen.names.is_empty()) {
+    if !places.choose(run, workload, hold)? {
         return Ok(());
     }
     let is_short = canary.available < canary.size;
@@ -51,7 +87,7 @@ pub(super) fn keep_step(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold,
         () => CaughtUp::check(run)?,
     };
     let direction = caught_up.map_or(Direction::Back, Direction::Forward);
-    let standing = nodes::converge(run.pass, workload, hold, direction)?;
+    let standing = places.converge(run.pass, workload, hold, direction)?;
     if is_short {
         let progress = format!(
             "Step {step}: {} of {} canary pods are available{}",
@@ -76,20 +112,20 @@ fn await_commit(run: &Run<'_, '_>) -> Flow {
     }
 }
 
-pub(super) fn promote(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<String> {
+pub(super) fn promote(places: &impl Places, run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -> Flow<String> {
     await_commit(run)?;
     if run.is_paused() {
-        nodes::converge(run.pass, workload, hold, Direction::Back)?;
+        places.converge(run.pass, workload, hold, Direction::Back)?;
         return run.candidate().map_or(Err(Stop::Wait), |candidate| run.wait_for_pods(candidate, 0, ""));
     }
     let caught_up = CaughtUp::wait(run)?;
     intents::ensure_unpinned(run.seen)?;
     services::await_pin(run, 0)?;
     let Some(candidate) = run.candidate().filter(|_| workload.observed) else {
-        return run.wait_for(0, "Waiting for the DaemonSet controller".into());
+        return run.wait_for(0, awaiting_controller(workload));
     };
     // The worker goes on by itself, because the controller would wait for ever for one dead node.
-    let standing = nodes::converge(run.pass, workload, hold, Direction::Forward(caught_up))?;
+    let standing = places.converge(run.pass, workload, hold, Direction::Forward(caught_up))?;
     if !hold.owner_on_delete && standing.wrong + standing.changing + standing.lost > 0 {
         let progress = format!(
             "{} of {} pods are updated and available{}",
@@ -103,14 +139,38 @@ pub(super) fn promote(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold) -
             "{updated} of {} pods run the new template, and the rest will once they are deleted",
             workload.replicas
         ),
-        updated => format!("{updated} of {} pods run the new template, which meets readyThreshold", workload.replicas),
+        updated => format!("{updated} of {} pods run the new template, {}", workload.replicas, places.why_some_stay()),
     })
 }
 
-/// Gives every changed node a stable pod again.
-pub(super) fn restore(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
+/// Marks a rejection, and keeps the Service on the stable pods if any serves.
+pub(super) fn retreat(
+    places: &impl Places,
+    run: &mut Run<'_, '_>,
+    workload: &Workload,
+    hold: &Hold,
+    outcome: &Outcome,
+) -> Flow {
+    holds::reject(run, workload, hold, outcome, false)?;
+    if !workload.observed {
+        return run.wait_for(0, outcome.message.clone());
+    }
+    places.guard(run.pass, workload, hold)?;
+    // The last stable pod may have gone with its node.
+    let is_gone = services::unpin_unless_stable(run)?.is_some_and(|(_, stable)| stable.available == 0);
+    if is_gone { intents::ensure_unpinned(run.seen) } else { Ok(()) }
+}
+
+/// Gives every changed place a stable pod again.
+pub(super) fn restore(
+    places: &impl Places,
+    run: &mut Run<'_, '_>,
+    workload: &Workload,
+    hold: &Hold,
+    outcome: &Outcome,
+) -> Flow {
     await_commit(run)?;
-    let standing = nodes::converge(run.pass, workload, hold, Direction::Back)?;
+    let standing = places.converge(run.pass, workload, hold, Direction::Back)?;
     let is_overtaken = ![&run.revision.spec.hash, &hold.stable].contains(&&workload.hash);
     let stable = run.seen.stable();
     // A broken stable version must not block the change that would fix it.
@@ -125,10 +185,8 @@ pub(super) fn restore(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, o
         }
         return Ok(());
     }
-    *run.status.edit().message = format!(
-        "{}. {restored} of {} nodes have a stable pod again{}",
-        outcome.message, workload.replicas, standing.obstacle
-    );
+    *run.status.edit().message =
+        format!("{}. {restored} of {} {}{}", outcome.message, workload.replicas, places.restored(), standing.obstacle);
     Err(Stop::Wait)
 }
 
@@ -137,12 +195,21 @@ pub(super) fn bearable(run: &Run<'_, '_>, workload: &Workload, canary: &ReplicaS
     share::bearable(&run.plan, run.step(), workload.replicas, canary.available, workload.replicas, canary.size)
 }
 
-/// Nodes can leave until the canary has all the rest. The Service must then select its pods, until a stable one is ready again.
-fn separate(run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
-    let pods = run.seen.pods(&workload.selector)?;
-    let mut own = pods.iter().filter(|pod| workload.meta.controls(&pod.meta) && !pod.meta.deleting);
-    let has_other_nodes = run.status.nodes.as_ref().map(|it| own.any(|pod| it.names.binary_search(&pod.node).is_err()));
+/// Places can go until the canary has all the rest. The Service must then select its pods, until a stable one is ready again.
+fn separate(places: &impl Places, run: &mut Run<'_, '_>, workload: &Workload) -> Flow {
+    let leaves_a_pod = places.leaves_a_pod(run, workload)?;
     services::separate(run, |stable, service| {
-        has_other_nodes.is_none_or(|it| it && (service.pin.is_some() || stable.available > 0))
+        leaves_a_pod.is_none_or(|it| it && (service.pin.is_some() || stable.available > 0))
     })
+}
+
+fn awaiting_controller(workload: &Workload) -> String {
+    format!("Waiting for the {} controller", workload.handle.kind.name())
+}
+
+/// Why the controller has failed to create a pod since the hold began.
+pub(super) fn creation_refusal<'a>(pass: &mut Pass<'a>, workload: &Workload, hold: &Hold) -> Flow<Option<&'a String>> {
+    // An Event's time has whole seconds only.
+    let is_recent = |(at, _): &&(Timestamp, String)| Span::seconds(1).after(*at) > hold.requested_at;
+    Ok(pass.creation_refusal(workload)?.filter(is_recent).map(|(_, refusal)| refusal))
 }

@@ -1,0 +1,26 @@
+//! `onFailure: Stop`: the new pods of a failed revision may have migrated their data, so only a person sends them back.
+
+use super::partition;
+use crate::engine::pass::Flow;
+use crate::engine::record::Run;
+use crate::model::{Hold, Note, Outcome, Phase};
+use crate::workloads::{Workload, fleet::count};
+
+pub(super) fn await_person(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
+    let roster = partition::roster(run.pass, workload, hold)?;
+    let tried = count(roster.members.iter().filter(|it| it.is_trial));
+    let has_new_pods = tried > 0
+        || hold.partition.is_some_and(|partition| partition < workload.replicas || run.revision.status.is_stopped());
+    let is_rejected = outcome.phase == Phase::Failed && hold.rejected.is_some();
+    let is_shipped = hold.bypass.is_some() || run.seen.plan_name()?.is_none();
+    if !roster.keeps_pods || !has_new_pods || !is_rejected || is_shipped || run.revision.early_revival().is_some() {
+        return Ok(());
+    }
+    let target = format!("{} -n {}", workload.handle.spelled(), run.seen.namespace);
+    let message = format!(
+        "{}. The new pods stay, because of onFailure: Stop. Apply a fix, or run `rollgate retry {target}`, or go back with `rollgate rollback {target}`",
+        outcome.message
+    );
+    run.stall(Note::Stopped, Note::Stopped, &message);
+    run.rest(message)
+}
