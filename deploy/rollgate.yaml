@@ -5945,7 +5945,7 @@ spec:
     - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets/status], operations: [UPDATE]}
   validations:
   - expression: |-
-      oldObject.status.?currentRevision.orValue('') in ['', object.status.?currentRevision.orValue('')]
+      oldObject.status.?currentRevision.orValue('') in ['', string(object.status.?currentRevision.orValue(''))]
       || request.userInfo.username == 'system:serviceaccount:rollgate-system:rollgate'
       || (request.operation == 'UPDATE' && request.options.?fieldManager.orValue('') == 'rollgate-release'
         && (request.resource.resource != 'rolloutrevisions' || request.?subResource.orValue('') == 'status')

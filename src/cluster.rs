@@ -287,6 +287,11 @@ fn selectors(query: &Query) -> (String, String) {
     (query.labels.to_string(), fields.unwrap_or_default())
 }
 
+/// Tells one version of one object from all others.
+pub fn identity(object: &Value) -> String {
+    format!("{}/{}", object["metadata"]["uid"].text(), version_of(object))
+}
+
 pub fn version_of(object: &Value) -> &str {
     object["metadata"]["resourceVersion"].text()
 }

@@ -66,9 +66,11 @@ pub(super) fn review(case: &mut Case<'_>) -> Result<(), Halt> {
         }
         None => {
             marks::strip(&mut case.object);
-            if carried.is_some() && !request.own {
-                case.warnings
-                    .push("Rollgate removed the marks of an earlier hold from this copy of the workload".into());
+            if let Some(carried) = carried.filter(|_| !request.own) {
+                let removed = "Rollgate removed the marks of an earlier hold from this copy of the workload";
+                let ships = request.old.is_null() && carried.pending != carried.stable;
+                let risk = if ships { "; a creation is not gated, so the template that was held runs now" } else { "" };
+                case.warnings.push(format!("{removed}{risk}"));
             }
         }
     }
@@ -187,8 +189,8 @@ fn succeed(stored: &Hold, mut hold: Hold) -> Hold {
     let authors = std::iter::once(&stored.requested_by).chain(&stored.also_changed_by);
     let also_changed_by =
         authors.filter(|it| is_unshipped && **it != hold.requested_by).take(MOST_AUTHORS).cloned().collect();
-    let Hold { notice, config_version, base_revision, keeps_pods, .. } = stored.clone();
-    Hold { notice, config_version, base_revision, keeps_pods, also_changed_by, ..hold }
+    let Hold { notice, config_version, base_revision, tried_since, keeps_pods, .. } = stored.clone();
+    Hold { notice, config_version, base_revision, tried_since, keeps_pods, also_changed_by, ..hold }
 }
 
 fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
@@ -196,6 +198,12 @@ fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     if changed && hold.pending != hold.stable {
         case.warnings.extend(edited_in_place(&request.old["spec"]["template"], &case.object["spec"]["template"]));
         case.warnings.extend(kinds::handler(&Handle::of(request.object)).caveat().map(str::to_owned));
+        if hold.keeps_pods && hold.tried_since.is_some() {
+            case.warnings.push(
+                "onFailure: Stop keeps the pods of the previous template, but one that is deleted before this change reaches it comes back stable"
+                    .into(),
+            );
+        }
     }
     let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
     let warning = match (&hold.bypass, &hold.rejected) {

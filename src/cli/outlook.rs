@@ -124,6 +124,8 @@ impl Reader for &Examiner<'_> {
 fn report_revision(snapshot: &Snapshot, findings: &mut Findings) {
     if let Some(cause) = snapshot.unrecorded() {
         findings.add("revision", Ok(Err(cause.to_owned())));
+    } else if let Some(stopped) = snapshot.latest().filter(|it| it.status.is_stopped()) {
+        findings.add("revision", Ok(Err(stopped.status.message.clone())));
     } else if let Some(rejection) = snapshot.workload.hold.as_ref().and_then(|hold| hold.rejected.as_ref()) {
         let message =
             format!("revision {} failed, and its template is held; apply a fix, retry or undo", rejection.revision);

@@ -32,7 +32,10 @@ pub async fn of_workload(session: &Session, workload: &Workload) -> Vec<String> 
     let condition = &plan["status"]["conditions"][0];
     let gap = condition["message"].text().split(". ").next().filter(|_| condition["reason"] == "ConfigNotGated");
     match read_plan_object(&plan) {
-        Ok(spec) => gap.map(str::to_owned).into_iter().chain(doubts::with_overrides(&spec, &workload.vars)).collect(),
+        Ok(spec) => {
+            let doubts = doubts::with_overrides(&spec, &workload.vars);
+            gap.map(str::to_owned).into_iter().chain(doubts).chain(doubts::of_kind(&spec, &workload.handle)).collect()
+        }
         Err(faults) => vec![format!("{} is invalid: {faults}", title(&plan))],
     }
 }

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use super::{copies::Copies, recollection::Recollection, records, send::Sender};
 pub use super::{halt::Halt, send::Writer};
+pub use crate::cluster::identity;
 use crate::{
     cluster::{self, Cluster, Place, version_of},
     driver::{self, Answer, Api, Done, Reader},
@@ -75,11 +76,6 @@ struct Live<'a> {
     copies: Option<&'a Copies>,
     versions: &'a mut BTreeSet<String>,
     list_versions: BTreeMap<Query, String>,
-}
-
-/// Tells one version of one object from all others.
-pub fn identity(object: &Value) -> String {
-    format!("{}/{}", object["metadata"]["uid"].text(), version_of(object))
 }
 
 impl<'a> Driver<'a> {

@@ -13,12 +13,11 @@ use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    drive::identity,
     queue::{Inbox, Key, UNKNOWN, lock},
     vitals,
 };
 use crate::{
-    cluster::{Cluster, changes::Event},
+    cluster::{Cluster, changes::Event, identity},
     memory::News,
     model::{handle::Handle, json::Json, kind::Kind, marks},
 };

@@ -23,7 +23,7 @@ pub struct Key {
 }
 
 pub enum Wakeup {
-    /// Something that concerns `key` now has this [version](super::drive::identity).
+    /// Something that concerns `key` now has this [version](crate::cluster::identity).
     Object { key: Key, version: String },
     /// The same for a route in another `namespace` than the workload's.
     ForeignRoute { key: Key, version: String, namespace: String },

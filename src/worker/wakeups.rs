@@ -11,12 +11,11 @@ use serde_json::Value;
 
 use super::{
     Scope,
-    drive::identity,
     queue::{Key, Wakeup},
     vitals,
 };
 use crate::{
-    cluster::{Cluster, version_of, watch::Seen},
+    cluster::{Cluster, identity, version_of, watch::Seen},
     model::{
         custom_router::CustomRouter, handle::Handle, hold::Hold, json::Json, kind::Kind, marks, revision::UNFINISHED,
     },

@@ -31,6 +31,8 @@ pub(crate) struct Roster<'a> {
     pub aim: &'a str,
     /// The lowest place in which that belongs now.
     pub target: Option<u32>,
+    /// The same, if no pods were kept.
+    pub planned: Option<u32>,
     pub keeps_pods: bool,
     is_promoting: bool,
     hold: &'a Hold,
@@ -61,6 +63,7 @@ impl<'a> Roster<'a> {
             let is_trial = match () {
                 () if hash == hold.stable => false,
                 () if place < ordinals.floor && hold.base_revision.as_deref() == Some(pod.revision_hash()) => false,
+                () if hold.tried_since.is_some_and(|since| pod.meta.created > since) => true,
                 // After a return to an earlier template, the owner's pods may never have left it.
                 () if hash == aim || hash == workload.hash => !hold.owner_on_delete || pod.meta.created >= began,
                 () => stable_number.is_some_and(|stable| version.is_some_and(|it| it.number > stable)),
@@ -77,9 +80,10 @@ impl<'a> Roster<'a> {
         let keeps_pods = !is_called_off && plan.map_or(hold.keeps_pods, |plan| plan.spec.stops());
         let tried = members.iter().filter(|it| it.is_trial).map(|it| it.place).chain(hold.partition);
         let kept = tried.filter(|_| keeps_pods).min().unwrap_or(u32::MAX);
-        let target = running.and_then(|it| planned(workload, it)).map(|place| place.min(kept).max(ordinals.floor));
+        let planned = running.and_then(|it| planned(workload, it));
+        let target = planned.map(|place| place.min(kept).max(ordinals.floor));
         let is_promoting = target.is_some() && running.is_some_and(|it| it.status.phase == Phase::Promoting);
-        Self { workload, fleet, members, aim, target, keeps_pods, is_promoting, hold, places, now }
+        Self { workload, fleet, members, aim, target, planned, keeps_pods, is_promoting, hold, places, now }
     }
 
     pub fn at(&self, place: u32) -> Option<&Member<'a>> {

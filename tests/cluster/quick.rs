@@ -24,6 +24,7 @@ pub const TESTS: &[&str] = &[
     "checks::a_probe_rolls_a_bad_version_back_and_passes_a_good_one",
     "hooks::each_hook_is_called_at_its_moment",
     "daemon_sets::a_rollback_restores_every_node_broken_pods_first",
+    "stateful_sets::a_single_replica_has_a_way_back",
     "config::an_edit_is_a_revision_and_stable_keeps_its_values",
     "model::a_promotion_is_modelled",
     "chart::the_crds_are_those_of_the_binary",

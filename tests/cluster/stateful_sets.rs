@@ -239,6 +239,8 @@ fn a_plan_can_stop_for_a_person(scene: Scene<'_>) {
     scene.release("v2");
     scene.await_message(1, "The new pods stay, because of onFailure: Stop");
     scene.rollgate("dev", "wait sts/web").refused("rollgate rollback sts/web");
+    scene.rollgate("dev", "doctor sts/web").run().says("The new pods stay");
+    scene.kubectl("dev", "rollout restart sts/web").refused("would come back with the stable template");
     scene.kubectl("dev", "delete pod web-1").ok();
     await_versions(&scene, "v1 v2");
     scene.rollgate("alice", "retry sts/web").ok();
@@ -246,8 +248,9 @@ fn a_plan_can_stop_for_a_person(scene: Scene<'_>) {
     scene.edit("v3", &[("CRASH", "always")]);
     scene.apply();
     assert!(text(&scene.await_message(3, "The new pods stay")["message"]).contains("CrashLoopBackOff"));
-    scene.release("v4");
-    scene.await_message(4, "The new pods stay");
+    scene.release("v4").says("one that is deleted before this change reaches it comes back stable");
+    let timeline = scene.await_message(4, "The new pods stay")["timeline"].to_string();
+    assert!(timeline.contains("keeps pods that are not stable, from web-1 up"), "{timeline}");
     assert_eq!((&*versions(&scene), scene.starts("v1"), scene.starts("v2")), ("v1 v4", 2, 2));
     scene.rollgate("alice", "rollback sts/web").ok();
     scene.await_phase(4, "Failed");

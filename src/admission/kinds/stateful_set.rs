@@ -6,7 +6,7 @@ use super::handler::Handler;
 use crate::{
     admission::{Case, LAST_APPLIED, ownership},
     model::{decision::Refusal, hold::Hold, json::Json, marks::HELD},
-    workloads::{ordinals::partition, workload::is_on_delete},
+    workloads::{ordinals::partition, stamps::is_same_but_for_stamps, workload::is_on_delete},
 };
 
 const TYPE: [&str; 3] = ["spec", "updateStrategy", "type"];
@@ -47,6 +47,20 @@ impl Handler for StatefulSet {
                 case.object.discard(&ROLLING);
             }
         }
+    }
+
+    /// A restart would run nothing, and leave Kubernetes unable to make the kept pods again.
+    fn check_moment(&self, case: &Case<'_>, stored: &Hold, has_new_template: bool) -> Result<(), Refusal> {
+        let is_stopped = stored.rejected.is_some() && stored.keeps_pods && stored.partition.is_some();
+        let [old, new] = [case.request.old, &case.object].map(|it| &it["spec"]["template"]);
+        if is_stopped && has_new_template && !stored.is_rejected_restart && is_same_but_for_stamps(old, new) {
+            return Err(Refusal::WrongMoment(
+                "after a restart, the pods that onFailure: Stop keeps would come back with the stable template; \
+                 delete a pod to restart it, or run `rollgate retry` or `rollgate rollback`"
+                    .into(),
+            ));
+        }
+        Ok(())
     }
 
     /// With no current revision, the controller takes the stored template for that.

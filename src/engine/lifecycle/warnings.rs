@@ -2,7 +2,7 @@
 
 use crate::engine::config;
 use crate::engine::pass::{Flow, Pass, Stop};
-use crate::engine::pods::holds;
+use crate::engine::pods::{self, holds};
 use crate::engine::record::{Run, alerts};
 use crate::engine::steering::{bridges, budgets};
 use crate::model::{Hold, Note, Phase, Revision, config_scope, doubts};
@@ -20,11 +20,10 @@ pub(super) fn of_plan(run: &mut Run<'_, '_>, workload: &Workload, loss: Option<S
     let mut warnings = doubts::with_overrides(&run.plan, &workload.vars);
     let is_config_open = run.plan.gate_config && run.seen.copyable.is_empty() && !run.seen.is_offline;
     warnings.extend(is_config_open.then(|| config_scope::is_off_in(&run.seen.namespace)));
-    let kind = workload.handle.kind.name();
-    warnings.extend(
-        (run.plan.stops() && !workload.handle.facts().can_stop)
-            .then(|| format!("onFailure: Stop applies only to StatefulSets, so a failure rolls this {kind} back")),
-    );
+    warnings.extend(doubts::of_kind(&run.plan, &workload.handle));
+    if run.status.outcome.is_none() && !run.seen.is_offline {
+        warnings.extend(pods::of(&workload.handle).warning(run, workload)?);
+    }
     if let Some(stable) = run.seen.stable_template().filter(|_| !run.seen.is_offline) {
         warnings.extend(needs::dropped(stable, &workload.template, &config::rescued(run.seen, workload)?));
         warnings.extend(needs::edited_in_place(stable, &workload.template));

@@ -72,6 +72,10 @@ impl Pods for ByOrdinal {
             .map(|cause| format!("The rollout would wait, because {cause}")))
     }
 
+    fn warning(&self, run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<String>> {
+        stop::warning(run, workload)
+    }
+
     fn planned_size(&self, run: &Run<'_, '_>, workload: &Workload, step: u32) -> Option<u32> {
         Some(roster::canary_size(workload, &run.plan, step, run.is_separated()))
     }

@@ -34,6 +34,11 @@ pub(crate) trait Pods: Layout {
         Ok(None)
     }
 
+    /// What an approver should know about the pods that run.
+    fn warning(&self, _: &mut Run<'_, '_>, _: &Workload) -> Flow<Option<String>> {
+        Ok(None)
+    }
+
     /// How large a step's canary is, where that follows from the plan alone.
     fn planned_size(&self, _: &Run<'_, '_>, _: &Workload, _step: u32) -> Option<u32> {
         None

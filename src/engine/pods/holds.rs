@@ -49,7 +49,8 @@ pub(super) fn ensure_partition(
 
 /// Lets the controller replace the pods from this place on, which the stored revision has reached.
 pub(super) fn lower_partition(_: CaughtUp, workload: &Workload, hold: &Hold, place: u32) -> Flow {
-    set(workload, Some(&Hold { partition: Some(place), ..hold.clone() }))
+    let tried_since = hold.tried_since.or(Some(hold.requested_at));
+    set(workload, Some(&Hold { partition: Some(place), tried_since, ..hold.clone() }))
 }
 
 /// Lets the workload's own controller run the stored template.
@@ -61,7 +62,7 @@ pub(super) fn make_stable(_: Clearance, workload: &Workload, hold: &Hold, hash: 
     if hold.stable == hash {
         Ok(())
     } else {
-        set(workload, Some(&Hold { stable: hash.into(), is_everywhere: false, ..hold.clone() }))
+        set(workload, Some(&Hold { stable: hash.into(), is_everywhere: false, tried_since: None, ..hold.clone() }))
     }
 }
 

@@ -25,6 +25,9 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         seen.held().is_some_and(|(_, hold)| !hold.is_handed_over() && !hold.is_everywhere) && !is_canary_alone(seen);
     let stable = seen.stable().filter(|_| is_kept_back).map(|set| (Surface::of(&set.template), &set.pod_hash));
     let Some((stable, pod_hash)) = stable.filter(|(stable, _)| *stable != stored) else {
+        if is_kept_back && has_misfits(seen, &stored) {
+            return Ok(());
+        }
         return seen.bridged_services().try_for_each(|service| intents::ensure_bridge(seen, service, None));
     };
     let must_wait = awaits_stable(seen, &stored);
@@ -41,6 +44,12 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         pass.attempt(intents::ensure_bridge(seen, service, bridge.as_ref().filter(|_| !is_shared)))?;
     }
     Ok(())
+}
+
+/// After a revert, pods that are replaced in place go back one by one, and the Service no longer fits those that are left.
+fn has_misfits(seen: &Known<'_>, stored: &Surface) -> bool {
+    let canary = seen.active_revision().and_then(|revision| seen.canary_of(revision).0);
+    !seen.layout.has_room() && canary.is_some_and(|set| set.pods > 0 && Surface::of(&set.template) != *stored)
 }
 
 /// After the rollback of a promotion, the pods that the Service was made for serve until stable has come back.

@@ -56,6 +56,9 @@ pub struct Hold {
     /// From which place on a StatefulSet's stored template may run. Only the worker sets it, and a new template clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<u32>,
+    /// A StatefulSet's pods from this time on that do not run the stable template are a rollout's, not their owner's choice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tried_since: Option<Timestamp>,
     /// Pods that have run a new template go back to the stable one only when a person asks for that.
     #[serde(skip_serializing_if = "is_false")]
     pub keeps_pods: bool,

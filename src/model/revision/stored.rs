@@ -227,7 +227,9 @@ impl Revision {
             Action::Bypass => self.status.bypass.is_none() || it.at > Some(failed_at),
             action => action == Action::Retry,
         };
-        self.spec.decisions.iter().position(is_wish).filter(|_| self.status.is_stopped())
+        // The condition goes as soon as the clean-up goes on.
+        let could_stop = self.status.plan.as_ref().is_some_and(|plan| plan.spec.stops());
+        self.spec.decisions.iter().position(is_wish).filter(|_| could_stop)
     }
 
     /// A retry or a bypass only makes sense while this revision's template is the one that is held.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::model::{
     marks::keys::VAR,
     plan::{analysis::Check, source::Builtin, spec::Plan, template::Values},
-    values::{json::to_text, span::Span},
+    values::{handle::Handle, json::to_text, span::Span},
 };
 
 const MOST_OVERRIDES: usize = 50;
@@ -17,6 +17,12 @@ const MOST_NEGLIGIBLE: f64 = 20.0;
 /// Each starts with its field, and ends with the remedy.
 pub(crate) fn of_plan(plan: &Plan) -> Vec<String> {
     with_overrides(plan, &Values::new())
+}
+
+pub(crate) fn of_kind(plan: &Plan, workload: &Handle) -> Option<String> {
+    let kind = workload.kind.name();
+    (plan.stops() && !workload.facts().can_stop)
+        .then(|| format!("onFailure: Stop applies only to StatefulSets, so a failure rolls this {kind} back"))
 }
 
 /// The same, for a workload whose annotations override these variables.

@@ -55,6 +55,8 @@ pub enum Cause {
     MixedRoll,
     /// A StatefulSet's owner keeps pods of another port or label, by a partition or OnDelete.
     LeftBehind,
+    /// `onFailure: Stop` has left the pods of an earlier attempt in their places, which the next one has to cover.
+    PodsKept,
     /// Stable has no ready pod, so the canary may get every request.
     CanaryAlone,
     /// Nothing can tell Rollgate whether the router has noticed.
@@ -94,6 +96,7 @@ impl Cause {
             Self::ServiceMoved => (&[Answers, Eviction, Exposure], 10),
             Self::MixedRoll => (&[Answers, Eviction], 10),
             Self::LeftBehind => (&[Answers], 10),
+            Self::PodsKept => (&[Exposure], 10),
             Self::CanaryAlone => (&[Exposure], 10),
             Self::RouteDeleted => (&[Answers, Drain, Exposure, Rollback], 4),
             Self::GapAllowed => (&[Answers], 20),

@@ -121,6 +121,20 @@ pub fn shrink(mut story: Story) -> Story {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn faults_of_stateful_sets_stay_fixed() {
+        let faults = [
+            (48, "a revert under OnDelete left the pods that a plan had kept"),
+            (185, "a broken stable template beside older pods blocked its fix"),
+            (657, "a retry of a stopped revision made the worker loop"),
+            (1445, "a revert of a port sent requests to the pods that had not gone back yet"),
+        ];
+        for (seed, fault) in faults {
+            super::play(&super::Story::of_stateful_set(seed), false)
+                .unwrap_or_else(|breach| panic!("{fault}: {breach}"));
+        }
+    }
+
+    #[test]
     fn requests_are_served_when_only_canary_nodes_are_left() {
         let story = super::Story::generate(6775);
         assert!(story.is_daemon_set && story.to_string().contains("Scale(1)"), "this seed tells another story now");

@@ -191,7 +191,7 @@ impl<'a> World<'a> {
                 || status["message"].text().contains("no node runs")
             {
                 self.happen(&Event::Scale(2))?;
-            } else if ["lower it", "delete a pod"].iter().any(|remedy| status["message"].text().ends_with(remedy)) {
+            } else if ["; lower it", "; delete a pod"].iter().any(|remedy| status["message"].text().contains(remedy)) {
                 self.happen(&Event::Partition(0))?;
             } else if holds("Paused") {
                 self.decide("alice", Action::Resume);

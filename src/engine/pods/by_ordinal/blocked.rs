@@ -43,6 +43,11 @@ fn cause(run: &mut Run<'_, '_>, workload: &Workload) -> Option<String> {
     if let Some(broken) = broken.filter(|_| ordinals.is_ordered || is_any_available) {
         return Some(format!("no stable pod works, and pod {} has to be replaced first", broken.pod.meta.name));
     }
+    // Older pods still serve, and the Service can be kept neither on them nor on the stable ones.
+    let has_older = run.steers() && roster.living().any(|it| !it.is_trial && it.hash != hold.stable);
+    if let Some(broken) = suspects(&roster, hold).find(|it| has_older && roster.is_broken(it)) {
+        return Some(format!("the stable template does not work in pod {}", broken.pod.meta.name));
+    }
     let has_none = ordinals.is_ordered && roster.members.is_empty() && below.contains(&0);
     let (_, refusal) = has_none.then(|| run.pass.creation_refusal(workload).ok()?)??;
     Some(format!("the first stable pod cannot be created ({refusal})"))

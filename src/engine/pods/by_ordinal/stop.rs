@@ -4,7 +4,7 @@ use super::partition;
 use crate::engine::pass::Flow;
 use crate::engine::record::Run;
 use crate::model::{Hold, Note, Outcome, Phase};
-use crate::workloads::{Workload, fleet::count};
+use crate::workloads::{Workload, fleet::count, roster::Member};
 
 pub(super) fn await_person(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, outcome: &Outcome) -> Flow {
     let roster = partition::roster(run.pass, workload, hold)?;
@@ -23,4 +23,18 @@ pub(super) fn await_person(run: &mut Run<'_, '_>, workload: &Workload, hold: &Ho
     );
     run.stall(Note::Stopped, Note::Stopped, &message);
     run.rest(message)
+}
+
+/// Says which pods are neither stable nor part of this step.
+pub(super) fn warning(run: &mut Run<'_, '_>, workload: &Workload) -> Flow<Option<String>> {
+    let Some(hold) = workload.hold.as_ref().filter(|it| it.keeps_pods) else { return Ok(None) };
+    let roster = partition::roster(run.pass, workload, hold)?;
+    let is_extra =
+        |it: &&Member<'_>| it.is_trial && (it.hash != roster.aim || it.place < roster.planned.unwrap_or(u32::MAX));
+    Ok(roster.living().filter(is_extra).min_by_key(|it| it.place).map(|it| {
+        format!(
+            "onFailure: Stop keeps pods that are not stable, from {} up, and they can get more requests than the plan says",
+            it.pod.meta.name
+        )
+    }))
 }

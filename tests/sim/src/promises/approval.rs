@@ -27,6 +27,9 @@ impl Promises {
         self.ledger.see_stable(&self.stable_version(&workload, Hold::read(&workload).as_ref()));
         self.ledger.begin(revision["metadata"]["uid"].text(), version(&revision["spec"]["template"]));
         self.note_room(store);
+        // Its owner has left pods of this template in place, so none may have to start.
+        let is_there = store.all(Kind::Pod).any(|pod| version(pod) == version(&revision["spec"]["template"]));
+        self.ledger.running().for_each(|attempt| attempt.had_no_room |= store.is_stateful && is_there);
     }
 
     pub fn note_room(&mut self, store: &Store) {

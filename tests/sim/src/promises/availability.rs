@@ -12,6 +12,7 @@ use super::Promises;
 use crate::{
     Verdict, chart,
     excuses::{Cause, Promise},
+    ledger::Attempt,
     network::Network,
     pods::{cannot_start, is_ready, is_terminating, version},
     store::{Object, Store, name, owner},
@@ -28,6 +29,7 @@ impl Promises {
         let (workload, ledger, excuses) = (store.workload(), &self.ledger, &mut self.excuses);
         let (replicas, hold) = (workload["spec"]["replicas"].count(), Hold::read(&workload));
         excuses.grant_if(replicas == 0, Cause::ScaledToZero);
+        excuses.grant_if(replicas == 0 && store.is_stateful, Cause::NoStablePod);
         let history = if store.is_in_place() { Kind::ControllerRevision } else { Kind::ReplicaSet };
         // A workload that is changed before its controller has first seen it has no stable pods.
         let template =
@@ -98,6 +100,12 @@ impl Promises {
         let stable_shape = stable.map(|it| chart::shape(&it["data"]["spec"]["template"]));
         let has_left_some = stable_shape.is_some_and(|own| promoted.any(|pod| chart::shape(pod) != own));
         excuses.grant_if(has_left_some, Cause::LeftBehind);
+        let is_kept = |pod: &Object| {
+            let kept = |it: &Attempt| it.has_ended && it.may_have_kept_pods() && it.version == version(pod);
+            !ledger.promoted.contains(&version(pod)) && ledger.attempts.iter().any(kept)
+        };
+        let is_held = store.is_stateful && workload.label(marks::HELD).is_some();
+        excuses.grant_if(is_held && store.all(Kind::Pod).any(is_kept), Cause::PodsKept);
         self.is_hopeless = is_broken
             || store.all(Kind::Pod).any(|pod| {
                 cannot_start(crate::pods::image(pod))

@@ -45,7 +45,7 @@ impl Promises {
         let (old, new, excuses) = (&before["status"], &after["status"], &self.excuses);
         let Some(attempt) = self.ledger.attempt(after) else { return Ok(()) };
         let has_canary = !old["nodes"]["names"].items().is_empty()
-            || (store.is_stateful && old["canary"]["availableReplicas"].count() > 0)
+            || (store.is_stateful && !old["step"].is_null() && old["canary"]["availableReplicas"].count() > 0)
             || store.all(Kind::ReplicaSet).any(|set| *owner(set) == *attempt.uid && set["spec"]["replicas"] != 0);
         let promotes = old["phase"] == "Progressing" && new["phase"] == "Promoting";
         let leaves_step =

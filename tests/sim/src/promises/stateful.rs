@@ -10,18 +10,19 @@ use crate::{
     ledger::Attempt,
     pods::{cannot_start, is_ready, version},
     stateful_set_controller::place,
-    store::{Store, name},
+    store::{Object, Store, name},
 };
 
-fn stops(plan: &Value) -> bool {
-    plan["spec"]["onFailure"] == "Stop"
+impl Attempt {
+    pub(super) fn may_have_kept_pods(&self) -> bool {
+        self.has_started && self.plans.iter().any(|plan| plan["spec"]["onFailure"] == "Stop")
+    }
 }
 
 impl Promises {
     /// `is_cleared` if a running attempt at its template has begun.
     pub(super) fn may_start(&self, store: &Store, pod: &Value, is_cleared: bool) -> bool {
-        let is_kept =
-            |it: &Attempt| it.version == version(pod) && it.has_started && it.plans.iter().any(|it| stops(it));
+        let is_kept = |it: &Attempt| it.version == version(pod) && it.may_have_kept_pods();
         let is_canary = is_cleared || self.ledger.attempts.iter().any(is_kept);
         self.ledger.promoted.contains(&version(pod))
             || (is_canary && place(&store.workload(), pod) >= self.ledger.least_partition)
@@ -34,7 +35,9 @@ impl Promises {
         let attempt = self.ledger.attempts.last().filter(|it| !it.has_ended && it.version == version(pod));
         let must_stay =
             attempt.is_some_and(|it| it.since_rollback.is_none() && it.must(|plan| plan["onFailure"] == "Stop"));
-        let goes_back = by_rollgate && hold.pending != hold.stable;
+        let is_reverted =
+            |it: &Object| it["status"]["phase"] == "RollingBack" && it["status"]["outcome"]["phase"] == "Cancelled";
+        let goes_back = by_rollgate && hold.pending != hold.stable && !store.all(Kind::Revision).any(is_reverted);
         self.excuses.require(
             Promise::Approval,
             !(must_stay && goes_back && hold.pending == self.hash_of(pod)),
@@ -60,7 +63,11 @@ impl Promises {
     /// Once all has come to rest.
     pub fn check_way_back(&self, store: &Store) -> Verdict {
         let hold = Hold::read(&store.workload());
-        let is_stray = |pod: &&crate::store::Object| !self.ledger.promoted.contains(&version(pod));
+        // A promotion need not reach every pod that was kept: the owner's strategy decides.
+        let promoted = self.ledger.attempts.iter().rposition(|it| self.ledger.promoted.contains(&it.version));
+        let earlier = &self.ledger.attempts[..promoted.unwrap_or(0)];
+        let is_left = |pod: &Value| earlier.iter().any(|it| it.version == version(pod) && it.may_have_kept_pods());
+        let is_stray = |pod: &&Object| !self.ledger.promoted.contains(&version(pod)) && !is_left(pod);
         let is_stuck =
             cannot_start(self.ledger.stable()) || store.all(Kind::Pod).any(|it| !is_ready(it) && !is_stray(&it));
         let stray = store.all(Kind::Pod).find(is_stray).filter(|_| !is_stuck && hold.is_none_or(|it| !it.keeps_pods));
