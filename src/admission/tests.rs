@@ -110,9 +110,9 @@ fn every_way_past_the_gate_needs_the_verb() {
 
 #[test]
 fn a_kind_that_only_a_newer_version_gates_is_not_taken_for_a_deployment() {
-    let [old, new] = ["1", "2"].map(|image| with(&web(image), json!({"kind": "StatefulSet"})));
+    let [old, new] = ["1", "2"].map(|image| with(&web(image), json!({"kind": "CronJob"})));
     assert!(matches!(admit(Hook::Workload, "dev", &old, &new), Err(Refusal::WrongMoment(_))));
-    assert_eq!(marks::workloads(&json!({"metadata": {"annotations": {marks::REVISION_OF: "statefulset/web"}}})), []);
+    assert_eq!(marks::workloads(&json!({"metadata": {"annotations": {marks::REVISION_OF: "cronjob/web"}}})), []);
 }
 
 #[test]

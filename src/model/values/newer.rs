@@ -105,8 +105,8 @@ mod tests {
     #[test]
     fn a_mark_keeps_what_it_does_not_know() {
         let mut stored = to_value(&Hold { released: true, ..Hold::default() });
-        stored["partition"] = 3.into();
+        stored["baking"] = 3.into();
         let text = mark_text(Some(&stored.to_string()), &Hold::default());
-        assert!(text.contains(r#""partition":3"#) && !text.contains("released"), "{text}");
+        assert!(text.contains(r#""baking":3"#) && !text.contains("released"), "{text}");
     }
 }
