@@ -123,8 +123,12 @@ type Marked = BTreeMap<(String, Handle), BTreeSet<String>>;
 
 /// Adds every workload that has a hold, an intent or a running revision.
 async fn find_marked(session: &Session, namespace: &str, found: &mut Marked) -> Result<()> {
-    let kinds =
-        Handle::KINDS.into_iter().chain([Kind::Revision, Kind::ReplicaSet, Kind::Service, Kind::PodDisruptionBudget]);
+    let kinds = Handle::ALL_KINDS.into_iter().chain([
+        Kind::Revision,
+        Kind::ReplicaSet,
+        Kind::Service,
+        Kind::PodDisruptionBudget,
+    ]);
     for kind in kinds.chain(Kind::splittable()) {
         let params = match kind {
             kind if kind.is_workload() => ListParams::default().labels(marks::HELD),

@@ -202,7 +202,7 @@ impl Installation<'_> {
 
     async fn rights(&self, namespace: &str) -> Result<Judgement> {
         let user = self.account();
-        let patched = Handle::KINDS
+        let patched = Handle::ALL_KINDS
             .into_iter()
             .chain([Kind::ReplicaSet, Kind::Service, Kind::Revision])
             .chain(Kind::splittable());

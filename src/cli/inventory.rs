@@ -41,7 +41,7 @@ async fn opted_in(session: &Session) -> impl Fn(Kind, &Value) -> bool + use<> {
 /// `keep` reduces each workload that has these labels and is not being deleted.
 pub async fn workloads<T>(session: &Session, labels: &str, keep: impl Fn(Kind, &Value) -> T) -> Result<Vec<T>> {
     let (mut found, is_opted_in) = (Vec::new(), opted_in(session).await);
-    for kind in Handle::KINDS {
+    for kind in Handle::ALL_KINDS {
         let is_wanted = |object: &Value| object["metadata"]["deletionTimestamp"].is_null() && is_opted_in(kind, object);
         let keep = |object: &Value| is_wanted(object).then(|| keep(kind, object));
         let list = session.cluster.gather(kind, &session.namespace, ListParams::default().labels(labels), keep).await;

@@ -107,7 +107,7 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     };
     cluster.gather(Kind::Revision, scope, ListParams::default(), keep_latest).await?;
     let (inherited, mut entries) = (namespace_plans(session, scope).await?, Vec::new());
-    for kind in Handle::KINDS {
+    for kind in Handle::ALL_KINDS {
         let describe = |object: &Value| {
             let (workload, namespace) = (Workload::read(kind, object), object["metadata"]["namespace"].text());
             let plan = workload

@@ -63,7 +63,7 @@ async fn plan_of(session: &Session, workload: &Workload, namespace: &Value) -> R
 /// The plans that gate one workload, or any in the namespace, each with the workloads that it gates.
 pub async fn plans_in_use(session: &Session, only: Option<&Handle>) -> Result<Vec<(Value, Vec<Workload>)>> {
     let (namespace, mut found) = (namespace(session).await, Vec::<(Value, Vec<Workload>)>::new());
-    for kind in Handle::KINDS.into_iter().filter(|kind| only.is_none_or(|only| only.kind == *kind)) {
+    for kind in Handle::ALL_KINDS.into_iter().filter(|kind| only.is_none_or(|only| only.kind == *kind)) {
         let query = only.map_or(Query::all(kind), |only| Query::named(kind, &only.name));
         let list = inventory::unless_denied(kind, session.cluster.query(&session.namespace, &query).await)?;
         for object in list["items"].items() {

@@ -103,7 +103,7 @@ pub fn wakeups(
 fn of_workloads(cluster: &Cluster, namespaces: &[String]) -> BoxStream<'static, Wakeup> {
     let local = namespaces
         .iter()
-        .flat_map(|it| Handle::KINDS.into_iter().chain([Kind::Plan]).map(move |kind| (kind, it.as_str(), "")));
+        .flat_map(|it| Handle::ALL_KINDS.into_iter().chain([Kind::Plan]).map(move |kind| (kind, it.as_str(), "")));
     let global = [(Kind::ClusterPlan, "", ""), (Kind::Namespace, "", PLAN)];
     let watch = |(kind, namespace, labels)| {
         cluster.watch_metadata(kind, namespace, labels, "").map(move |seen| (kind, seen)).boxed()

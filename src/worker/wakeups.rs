@@ -25,7 +25,7 @@ pub fn all(cluster: &Cluster, scope: &Scope) -> impl Stream<Item = Wakeup> + use
     let (namespaces, everywhere) = (&scope.namespaces[..], [String::new()]);
     let mut streams = vec![watch(cluster, Kind::ClusterPlan, ""), watch(cluster, Kind::Namespace, "")];
     for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
-        let kinds = Handle::KINDS.into_iter().chain([
+        let kinds = Handle::ALL_KINDS.into_iter().chain([
             Kind::Revision,
             Kind::ReplicaSet,
             Kind::Service,

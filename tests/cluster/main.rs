@@ -267,6 +267,7 @@ fn trials(needs: &[Needs], lab: &Arc<OnceLock<Lab>>, arguments: &Arguments) -> V
             let lab = lab.get().expect("the lab runs");
             if test.needs == Needs::Cluster {
                 lab.server.restore();
+                lab.renew_router().unwrap();
             }
             let words: String =
                 name.rsplit(':').next().unwrap_or_default().replace('_', "-").chars().take(30).collect();

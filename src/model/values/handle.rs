@@ -16,7 +16,10 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub const KINDS: [Kind; WorkloadKind::ALL.len()] = {
+    /// The kinds that a Namespace's plan gates without a further label.
+    pub const KINDS: [Kind; 2] = [Kind::Deployment, Kind::DaemonSet];
+
+    pub(crate) const ALL_KINDS: [Kind; WorkloadKind::ALL.len()] = {
         let (mut kinds, mut row) = ([WorkloadKind::DEFAULT.kind; WorkloadKind::ALL.len()], 0);
         while row < kinds.len() {
             kinds[row] = WorkloadKind::ALL[row].kind;
@@ -34,7 +37,7 @@ impl Handle {
     }
 
     pub(crate) fn knows(kind: &str) -> bool {
-        Self::KINDS.iter().any(|known| known.name() == kind)
+        Self::ALL_KINDS.iter().any(|known| known.name() == kind)
     }
 
     pub fn of(workload: &Value) -> Self {

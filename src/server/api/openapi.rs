@@ -148,7 +148,7 @@ fn operations() -> impl Iterator<Item = Operation> {
         ),
     ]
     .into_iter()
-    .chain(Handle::KINDS.into_iter().flat_map(of_workloads))
+    .chain(Handle::ALL_KINDS.into_iter().flat_map(of_workloads))
 }
 
 pub(super) fn routes() -> Router<Arc<Api>> {

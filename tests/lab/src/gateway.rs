@@ -45,6 +45,10 @@ pub fn start(sandbox: &Sandbox, api: &Api) -> Result<Process> {
     let certificate = json!({"certFile": "apiserver.crt", "keyFile": "apiserver.key"});
     let stores = json!({"tls": {"stores": {"default": {"defaultCertificate": certificate}}}});
     sandbox.write("traefik-stores.yaml", stores.to_string())?;
+    run(sandbox)
+}
+
+pub fn run(sandbox: &Sandbox) -> Result<Process> {
     let arguments = format!(
         "--global.checknewversion=false --global.sendanonymoususage=false --entrypoints.web.address={ENTRY_POINT} \
          --entrypoints.metrics.address={METRICS} --metrics.prometheus.entrypoint=metrics \

@@ -32,7 +32,10 @@ pub mod wire;
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -58,6 +61,8 @@ pub struct Lab {
     pub kubelet: Arc<Kubelet>,
     pub server: Server,
     control_plane: Mutex<ControlPlane>,
+    router: Mutex<Option<Process>>,
+    is_router_behind: AtomicBool,
     _daemons: Vec<Process>,
 }
 
@@ -74,13 +79,22 @@ impl Lab {
         };
         let (control_plane, api) = ControlPlane::start(&sandbox)?;
         let kubelet = Arc::new(Kubelet::default());
-        let mut daemons = vec![gateway::start(&sandbox, &api)?];
+        let (router, mut daemons) = (Mutex::new(Some(gateway::start(&sandbox, &api)?)), Vec::new());
         match sandbox.nodes {
             Nodes::Simulated => kubelet.start(&api, 3)?,
             Nodes::Real => daemons.extend(node::start(&sandbox, &api, rollgate)?),
         }
         let server = Server::new(&sandbox, &api, rollgate);
-        let lab = Self { sandbox, api, kubelet, server, control_plane: Mutex::new(control_plane), _daemons: daemons };
+        let lab = Self {
+            sandbox,
+            api,
+            kubelet,
+            server,
+            control_plane: Mutex::new(control_plane),
+            router,
+            is_router_behind: AtomicBool::new(false),
+            _daemons: daemons,
+        };
         lab.kubectl("admin", "apply -f -").input(&manifests::list(manifests::people())).try_ok()?;
         if lab.sandbox.nodes == Nodes::Simulated {
             lab.server.install(&lab)?;
@@ -110,7 +124,19 @@ impl Lab {
 
     /// Kills the API server and starts it again, with its history compacted so that every watch has expired.
     pub fn restart_api_server(&self) -> Result<()> {
+        self.is_router_behind.store(true, Relaxed);
         process::lock(&self.control_plane).restart_api_server(&self.sandbox, &self.api)
+    }
+
+    /// Traefik's watches can take two minutes to resume after such a restart, and the next test must not inherit that.
+    pub fn renew_router(&self) -> Result<()> {
+        if self.is_router_behind.swap(false, Relaxed) {
+            let mut router = process::lock(&self.router);
+            *router = None;
+            *router = Some(gateway::run(&self.sandbox)?);
+            try_until("Traefik to listen", || wire::connect(ENTRY_POINT).ok())?;
+        }
+        Ok(())
     }
 }
 

@@ -125,7 +125,7 @@ impl Switch {
 
 async fn gated_workload(api: &Api, Payload { namespace, name, .. }: &Payload) -> Result<Option<Handle>, Problem> {
     let home = api.cluster.get(Place::new(Kind::Namespace, "", namespace)).await?.unwrap_or_default();
-    for kind in Handle::KINDS {
+    for kind in Handle::ALL_KINDS {
         let found = api.cluster.get(Place::new(kind, namespace, name)).await?;
         if found.is_some_and(|it| {
             it.label(marks::PLAN).or(it.label(marks::HELD)).or(marks::inherited_plan(&home, kind)).is_some()

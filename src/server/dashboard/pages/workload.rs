@@ -164,7 +164,8 @@ mod tests {
                 hash: own_part(&Value::Null),
             }
         };
-        let workload = |hold| Workload { hash: "new".into(), hold, ..Workload::read(Handle::KINDS[0], &Value::Null) };
+        let workload =
+            |hold| Workload { hash: "new".into(), hold, ..Workload::read(Handle::ALL_KINDS[0], &Value::Null) };
         let rejected = Hold { rejected: Some(Rejection { revision: 1, message: String::new() }), ..Hold::default() };
         for (phase, hold, is_found) in [
             (Phase::Pending, Some(Hold::default()), true),

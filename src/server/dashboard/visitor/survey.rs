@@ -62,7 +62,7 @@ impl Visit {
             ));
         }
         self.add(&mut survey, Kind::Revision, reach.as_ref()).await?;
-        for kind in Handle::KINDS {
+        for kind in Handle::ALL_KINDS {
             let own = self.reach(kind, reach.clone(), &mut survey.notes).await?;
             if own != reach {
                 let what = kind.plural();
@@ -165,7 +165,7 @@ impl Visit {
     async fn candidates(&self) -> Result<Names, Problem> {
         let mut names = Names::new();
         if self.is_hosted() {
-            for kind in Handle::KINDS {
+            for kind in Handle::ALL_KINDS {
                 names.extend(self.listed(kind, "").await?.borrow().within("").map(|it| it.namespace.clone()));
             }
         } else {
