@@ -95,7 +95,7 @@ impl Cause {
             Self::ServiceDeleted => (&[Answers, Endpoints, Exposure, Rollback], 15),
             Self::ServiceMoved => (&[Answers, Eviction, Exposure], 10),
             Self::MixedRoll => (&[Answers, Eviction], 10),
-            Self::LeftBehind => (&[Answers], 10),
+            Self::LeftBehind => (&[Answers, Exposure], 10),
             Self::PodsKept => (&[Exposure], 10),
             Self::CanaryAlone => (&[Exposure], 10),
             Self::RouteDeleted => (&[Answers, Drain, Exposure, Rollback], 4),

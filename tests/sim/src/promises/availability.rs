@@ -29,7 +29,8 @@ impl Promises {
         let (workload, ledger, excuses) = (store.workload(), &self.ledger, &mut self.excuses);
         let (replicas, hold) = (workload["spec"]["replicas"].count(), Hold::read(&workload));
         excuses.grant_if(replicas == 0, Cause::ScaledToZero);
-        excuses.grant_if(replicas == 0 && store.is_stateful, Cause::NoStablePod);
+        let is_down_to_one = store.is_stateful && replicas <= 1 && store.all(Kind::Pod).count() > replicas as usize;
+        excuses.grant_if(is_down_to_one, Cause::NoStablePod);
         let history = if store.is_in_place() { Kind::ControllerRevision } else { Kind::ReplicaSet };
         // A workload that is changed before its controller has first seen it has no stable pods.
         let template =

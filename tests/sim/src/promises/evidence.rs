@@ -1,6 +1,6 @@
 //! Missing evidence is never a pass. Nor is evidence that is old, or from another step.
 
-use rollgate::model::{json::Json, kind::Kind};
+use rollgate::model::{hold::Hold, json::Json, kind::Kind};
 use serde_json::Value;
 
 use super::Promises;
@@ -44,8 +44,9 @@ impl Promises {
     pub(super) fn check_evidence(&mut self, store: &Store, before: &Value, after: &Value) -> Verdict {
         let (old, new, excuses) = (&before["status"], &after["status"], &self.excuses);
         let Some(attempt) = self.ledger.attempt(after) else { return Ok(()) };
+        let has_places = Hold::read(&store.workload()).is_some_and(|hold| hold.partition.is_some());
         let has_canary = !old["nodes"]["names"].items().is_empty()
-            || (store.is_stateful && !old["step"].is_null() && old["canary"]["availableReplicas"].count() > 0)
+            || (has_places && !old["step"].is_null() && old["canary"]["availableReplicas"].count() > 0)
             || store.all(Kind::ReplicaSet).any(|set| *owner(set) == *attempt.uid && set["spec"]["replicas"] != 0);
         let promotes = old["phase"] == "Progressing" && new["phase"] == "Promoting";
         let leaves_step =
