@@ -17,7 +17,7 @@ pub struct Handle {
 
 impl Handle {
     /// The kinds that a Namespace's plan gates without a further label.
-    pub const KINDS: [Kind; 2] = [Kind::Deployment, Kind::DaemonSet];
+    pub const KINDS: [Kind; 2] = [Self::ALL_KINDS[0], Self::ALL_KINDS[1]];
 
     pub(crate) const ALL_KINDS: [Kind; WorkloadKind::ALL.len()] = {
         let (mut kinds, mut row) = ([WorkloadKind::DEFAULT.kind; WorkloadKind::ALL.len()], 0);
