@@ -12,7 +12,7 @@ use futures::StreamExt;
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::{Session, TimedOut, say, target::Target, undo};
+use super::{Session, TimedOut, inventory, say, target::Target, undo};
 use crate::{
     cluster::Place,
     effects::Query,
@@ -139,8 +139,7 @@ async fn find_marked(session: &Session, namespace: &str, found: &mut Marked) -> 
             Err(error) if error.code() == Some(404) => continue,
             // A split in use comes with a revision or a pin, and a kind that nobody uses must not block the way out.
             Err(error) if error.code().is_some() && (kind.is_route() || kind == Kind::PodDisruptionBudget) => continue,
-            // A role that was written for the other kinds need not cover it.
-            Err(error) if error.code() == Some(403) && Handle::new(kind, "").facts().opt_in.is_some() => continue,
+            Err(error) if inventory::is_excusable_denial(kind, &error) => continue,
             list => list?,
         };
         for object in list["items"].items() {

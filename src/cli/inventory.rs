@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Session, output::complain};
 use crate::{
-    cluster::{Place, Result},
+    cluster::{Error, Place, Result},
     model::{handle::Handle, json::Json, kind::Kind, marks, workload_kind::WorkloadKind},
 };
 
@@ -19,9 +19,13 @@ const UNGATED: [(&str, &str, &str); 5] = [
 ];
 
 /// A role that was written for the other kinds need not cover one that has to be opted in.
+pub fn is_excusable_denial(kind: Kind, error: &Error) -> bool {
+    error.code() == Some(403) && WorkloadKind::of(kind).opt_in.is_some()
+}
+
 pub fn unless_denied<T: Default>(kind: Kind, list: Result<T>) -> Result<T> {
     match list {
-        Err(error) if error.code() == Some(403) && WorkloadKind::of(kind).opt_in.is_some() => {
+        Err(error) if is_excusable_denial(kind, &error) => {
             complain(format!("warning: you may not list {}, so they are left out", kind.plural()));
             Ok(T::default())
         }
