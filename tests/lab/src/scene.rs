@@ -41,7 +41,20 @@ impl<'a> Scene<'a> {
         self.set_plan(plan);
         self.kubectl("dev", "apply -f -").input(&self.application()).ok();
         self.await_serving("v1");
+        self.await_endpoints("v1");
         self
+    }
+
+    /// One endpoint is enough to serve, and the others can be seconds behind on a busy machine.
+    fn await_endpoints(&self, version: &str) {
+        until("an endpoint for each pod", || {
+            let slices = self.list("endpointslices?labelSelector=kubernetes.io/service-name%3Dweb");
+            let endpoints = || slices.iter().flat_map(|slice| items(&slice["endpoints"]));
+            let is_listed = |pod: &String| {
+                endpoints().any(|it| it["targetRef"]["name"] == **pod && it["conditions"]["ready"] == true)
+            };
+            self.pods(version).iter().all(is_listed)
+        });
     }
 
     /// Removes what would keep Rollgate and Traefik busy during later tests.
