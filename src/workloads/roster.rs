@@ -81,7 +81,9 @@ impl<'a> Roster<'a> {
         let tried = members.iter().filter(|it| it.is_trial).map(|it| it.place).chain(hold.partition);
         let kept = tried.filter(|_| keeps_pods).min().unwrap_or(u32::MAX);
         let planned = running.and_then(|it| planned(workload, it));
-        let target = planned.map(|place| place.min(kept).max(ordinals.floor));
+        // A step that comes before the first canary pod leaves the kept ones alone too.
+        let awaits_pods = |place: &u32| kept < u32::MAX && *place > 0 && *place == workload.replicas;
+        let target = planned.filter(|place| !awaits_pods(place)).map(|place| place.min(kept).max(ordinals.floor));
         let is_promoting = target.is_some() && running.is_some_and(|it| it.status.phase == Phase::Promoting);
         Self { workload, fleet, members, aim, target, planned, keeps_pods, is_promoting, hold, places, now }
     }
@@ -93,6 +95,11 @@ impl<'a> Roster<'a> {
     /// Those that are not on their way out.
     pub fn living(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
         self.members.iter().filter(|it| !it.pod.meta.deleting && it.place < self.workload.replicas)
+    }
+
+    /// Whether some pod is neither stable nor kept on purpose.
+    pub fn is_mixed(&self) -> bool {
+        self.living().any(|it| it.hash != self.hold.stable && !(it.is_trial && self.keeps_pods))
     }
 
     pub fn covers(&self, place: u32) -> bool {

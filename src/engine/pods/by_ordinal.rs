@@ -48,9 +48,8 @@ impl Pods for ByOrdinal {
     fn settle(&self, pass: &mut Pass<'_>, workload: &Workload, hold: &Hold) -> Flow<Settling> {
         let standing = self.converge(pass, workload, hold, Direction::Back)?;
         let (roster, stable) = (partition::roster(pass, workload, hold)?, pass.seen.stable());
-        let is_mixed = roster.living().any(|it| it.hash != hold.stable && !(it.is_trial && roster.keeps_pods));
         // A pin needs a stable pod that stays.
-        let can_split = !is_mixed && workload.replicas > 1 && roster.living().any(|it| it.hash == hold.stable);
+        let can_split = !roster.is_mixed() && workload.replicas > 1 && roster.living().any(|it| it.hash == hold.stable);
         Ok(match standing.wrong {
             _ if blocked::may_yet_start(&roster, hold) => Settling::Rolling,
             0 if can_split => Settling::Done,

@@ -43,9 +43,9 @@ fn cause(run: &mut Run<'_, '_>, workload: &Workload) -> Option<String> {
     if let Some(broken) = broken.filter(|_| ordinals.is_ordered || is_any_available) {
         return Some(format!("no stable pod works, and pod {} has to be replaced first", broken.pod.meta.name));
     }
-    // Older pods still serve, and the Service can be kept neither on them nor on the stable ones.
-    let has_older = run.steers() && roster.living().any(|it| !it.is_trial && it.hash != hold.stable);
-    if let Some(broken) = suspects(&roster, hold).find(|it| has_older && roster.is_broken(it)) {
+    // Other pods still serve, and the Service can be kept neither on them nor on the stable ones.
+    let has_others = run.steers() && roster.is_mixed();
+    if let Some(broken) = suspects(&roster, hold).find(|it| has_others && roster.is_broken(it)) {
         return Some(format!("the stable template does not work in pod {}", broken.pod.meta.name));
     }
     let has_none = ordinals.is_ordered && roster.members.is_empty() && below.contains(&0);

@@ -102,7 +102,8 @@ impl Promises {
         let has_left_some = stable_shape.is_some_and(|own| promoted.any(|pod| chart::shape(pod) != own));
         excuses.grant_if(has_left_some, Cause::LeftBehind);
         let is_kept = |pod: &Object| {
-            let kept = |it: &Attempt| it.has_ended && it.may_have_kept_pods() && it.version == version(pod);
+            let is_over = |it: &Attempt| it.has_ended || it.version != version(&workload["spec"]["template"]);
+            let kept = |it: &Attempt| is_over(it) && it.may_have_kept_pods() && it.version == version(pod);
             !ledger.promoted.contains(&version(pod)) && ledger.attempts.iter().any(kept)
         };
         let is_held = store.is_stateful && workload.label(marks::HELD).is_some();

@@ -45,8 +45,11 @@ impl Promises {
         let (old, new, excuses) = (&before["status"], &after["status"], &self.excuses);
         let Some(attempt) = self.ledger.attempt(after) else { return Ok(()) };
         let has_places = Hold::read(&store.workload()).is_some_and(|hold| hold.partition.is_some());
+        let mut steps_so_far = old["plan"]["spec"]["steps"].items().iter().take(old["step"].count() as usize);
+        // Pods that `onFailure: Stop` has kept are judged from the first step that asks for any.
+        let asks_for_pods = steps_so_far.any(|step| step["weight"].count() > 0 || !step["replicas"].is_null());
         let has_canary = !old["nodes"]["names"].items().is_empty()
-            || (has_places && !old["step"].is_null() && old["canary"]["availableReplicas"].count() > 0)
+            || (has_places && asks_for_pods && old["canary"]["availableReplicas"].count() > 0)
             || store.all(Kind::ReplicaSet).any(|set| *owner(set) == *attempt.uid && set["spec"]["replicas"] != 0);
         let promotes = old["phase"] == "Progressing" && new["phase"] == "Promoting";
         let leaves_step =
