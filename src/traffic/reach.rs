@@ -68,6 +68,16 @@ impl Service {
         service
     }
 
+    /// With each target of `earlier` that `pod` declares, in place of one that it does not.
+    pub(crate) fn with_targets_of(&self, earlier: &Self, pod: &Surface) -> Self {
+        let mut service = self.clone();
+        for port in service.ports.iter_mut().filter(|port| !pod.declares(&port["targetPort"])) {
+            let before = earlier.ports.iter().find(|it| port_key(it) == port_key(port)).map(|it| &it["targetPort"]);
+            before.filter(|it| pod.declares(it)).into_iter().for_each(|it| port["targetPort"] = it.clone());
+        }
+        service
+    }
+
     /// The swaps by which a Service that is made for `new` reaches `stable`. It is empty if none is needed.
     pub(crate) fn bridge_to(&self, stable: &Surface, new: &Surface, workload: &Handle, pod_hash: &str) -> Bridge {
         let mut bridge = Bridge { workload: workload.clone(), pod_hash: pod_hash.to_owned(), ..Bridge::default() };

@@ -40,6 +40,8 @@ pub struct Service {
     /// The annotations that tell a router how to talk to the pods.
     pub router_hints: Labels,
     pub(crate) bridge: Option<Bridge>,
+    /// The same, even if it is lifted.
+    pub(crate) bridge_mark: Option<Bridge>,
     /// The stored spec is what its bridge calls for.
     pub(crate) is_bridge_applied: bool,
     /// Its owner wants it to reach both versions.
@@ -67,10 +69,12 @@ impl Service {
             BEHAVIOUR.contains(&key.as_str()) || (*key == "clusterIP" && **value == "None")
         };
         let annotations = Labels::deserialize(&object["metadata"]["annotations"]).unwrap_or_default().into_iter();
+        let bridge_mark = object.mark::<Bridge>(marks::BRIDGE);
         Self {
             meta: Meta::read(object),
             selected_hash: hash(POD_HASH).or(hash(REVISION_HASH)),
-            bridge: object.mark(marks::BRIDGE),
+            bridge: bridge_mark.clone().filter(|bridge| !bridge.lifted),
+            bridge_mark,
             is_bridge_applied,
             is_left_open: object.annotation(marks::KEEP_TO_STABLE) == Some("false"),
             has_node_ports: ["NodePort", "LoadBalancer"].contains(&stored["type"].text()),
@@ -103,7 +107,8 @@ impl Service {
 
     /// Whether Rollgate may narrow it for `workload`: nobody else has.
     pub fn is_free_for(&self, workload: &Handle) -> bool {
-        let marked_for = self.pin.as_ref().map(|pin| &pin.workload).or(self.bridge.as_ref().map(|it| &it.workload));
+        let marked_for =
+            self.pin.as_ref().map(|pin| &pin.workload).or(self.bridge_mark.as_ref().map(|it| &it.workload));
         self.canary_of.is_none() && marked_for.map_or(self.selected_hash.is_none(), |it| it == workload)
     }
 

@@ -13,7 +13,7 @@ use super::{
     observed::Observed,
 };
 use crate::effects::Query;
-use crate::model::{Hold, Kind, Revision, Split, hash::template_hash};
+use crate::model::{Hold, Kind, Revision, Split, bridge::Bridge, hash::template_hash};
 use crate::traffic::{route::Route, service::Service};
 use crate::workloads::{ReplicaSet, Workload};
 
@@ -148,7 +148,13 @@ impl<'a> Known<'a> {
     }
 
     pub fn bridged_services(&self) -> impl Iterator<Item = &Service> {
-        self.services.values().filter(|service| service.bridge.as_ref().is_some_and(|it| it.workload == self.handle))
+        self.bridges().filter(|(_, bridge)| !bridge.lifted).map(|(service, _)| service)
+    }
+
+    /// With those that are lifted.
+    pub fn bridges(&self) -> impl Iterator<Item = (&Service, &Bridge)> {
+        let marked = self.services.values().filter_map(|service| Some((service, service.bridge_mark.as_ref()?)));
+        marked.filter(|(_, bridge)| bridge.workload == self.handle)
     }
 
     /// The user's Service, if it selects only the canary.

@@ -5,7 +5,7 @@
 use super::{intents, outage::CaughtUp, services};
 use crate::engine::pass::{Flow, Known, Pass};
 use crate::engine::record::Run;
-use crate::model::{Revision, Span, surface::Surface};
+use crate::model::{Revision, Span, bridge::Bridge, surface::Surface};
 use crate::traffic::service::Service;
 use crate::workloads::{ReplicaSet, Workload};
 
@@ -15,7 +15,7 @@ const NEW_SERVICE: Span = Span::seconds(60);
 pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
     let seen = pass.seen;
     let stored = seen.workload().map(|workload| Surface::of(&workload.template)).unwrap_or_default();
-    for (service, bridge) in seen.bridged_services().filter_map(|it| Some((it, it.bridge.as_ref()?))) {
+    for (service, bridge) in seen.bridges() {
         let settled = if seen.workload().is_some() { bridge.settled(&stored) } else { bridge.clone() };
         if settled != *bridge {
             return intents::ensure_bridge(seen, service, Some(&settled));
@@ -28,7 +28,7 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         if is_kept_back && has_misfits(seen, &stored) {
             return Ok(());
         }
-        return seen.bridged_services().try_for_each(|service| intents::ensure_bridge(seen, service, None));
+        return lift(seen, &stored);
     };
     let must_wait = awaits_stable(seen, &stored);
     let is_due = |service: &&Service| service.is_free_for(&seen.handle) && (service.bridge.is_some() || !must_wait);
@@ -44,6 +44,15 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         pass.attempt(intents::ensure_bridge(seen, service, bridge.as_ref().filter(|_| !is_shared)))?;
     }
     Ok(())
+}
+
+fn lift(seen: &Known<'_>, stored: &Surface) -> Flow {
+    let may_be_reverted = seen.held().is_some_and(|(_, hold)| !hold.is_handed_over())
+        && seen.stable().is_some_and(|set| Surface::of(&set.template) != *stored);
+    seen.bridges().try_for_each(|(service, bridge)| {
+        let lifted = may_be_reverted.then(|| Bridge { lifted: true, ..bridge.clone() });
+        intents::ensure_bridge(seen, service, lifted.as_ref())
+    })
 }
 
 /// After a revert, pods that are replaced in place go back one by one, and the Service no longer fits those that are left.

@@ -11,7 +11,9 @@ use crate::traffic::{policies, route::Route, service::Service};
 use crate::workloads::ReplicaSet;
 
 /// The value of the label `managed` on a Service that has a bridge and no pin.
-const BRIDGED: &str = "bridged";
+fn label_for(bridge: &Bridge) -> &'static str {
+    if bridge.lifted { "lifted" } else { "bridged" }
+}
 
 /// Admission removes the label `managed` with the route's last split.
 pub(super) fn splitting(workload: &Handle, route: &Route, split: Option<&Split>) -> Write {
@@ -68,20 +70,20 @@ pub(crate) fn ensure_unpinned(seen: &Known<'_>) -> Flow {
 
 pub(crate) fn unpin(seen: &Known<'_>, service: &Service) -> Flow {
     let mut metadata = write::intent(&seen.handle, marks::PIN, None);
-    if service.bridge.is_some() {
-        metadata.put(&["labels"], json!({marks::MANAGED: BRIDGED}));
+    if let Some(bridge) = &service.bridge_mark {
+        metadata.put(&["labels"], json!({marks::MANAGED: label_for(bridge)}));
     }
     write::patch(Kind::Service, &service.meta, json!({"metadata": metadata}))
 }
 
 pub(super) fn ensure_bridge(seen: &Known<'_>, service: &Service, bridge: Option<&Bridge>) -> Flow {
-    if service.bridge.as_ref() == bridge && service.is_bridge_applied {
+    if service.bridge_mark.as_ref() == bridge && service.is_bridge_applied {
         return Ok(());
     }
     let mut metadata = write::intent(&seen.handle, marks::BRIDGE, bridge.map(to_text));
     match (&service.pin, bridge) {
         (Some(_), _) => metadata.discard(&["labels"]),
-        (None, Some(_)) => metadata.put(&["labels", marks::MANAGED], BRIDGED),
+        (None, Some(bridge)) => metadata.put(&["labels", marks::MANAGED], label_for(bridge)),
         (None, None) => {}
     }
     write::patch(Kind::Service, &service.meta, json!({"metadata": metadata}))

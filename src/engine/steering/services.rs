@@ -8,7 +8,9 @@ use super::{foreign, intents, splits};
 use crate::effects::Query;
 use crate::engine::pass::{Flow, Pass, write};
 use crate::engine::record::Run;
-use crate::model::{Json, Kind, Selector, Split, marks, marks::claims::without_claims, names, status::TrafficTargets};
+use crate::model::{
+    Json, Kind, Selector, Split, marks, marks::claims::without_claims, names, status::TrafficTargets, surface::Surface,
+};
 use crate::traffic::{policies, route::Route, service::Service};
 use crate::workloads::{Pod, ReplicaSet, fleet::count};
 
@@ -38,7 +40,10 @@ pub(crate) fn separate(run: &mut Run<'_, '_>, can_pin: impl Fn(&ReplicaSet, &Ser
             other.map_or(Ok(()), |other| intents::ensure_pinned(run, other, stable))?;
         }
     }
-    keep_copy(run, service, &split.canary_service, &split.pod_hash)?;
+    // Its owner may have changed the Service for a newer template already.
+    let copy = run.pass.service(&split.canary_service)?.filter(|_| service.bridge.is_some() || run.is_overtaken());
+    let for_canary = copy.map(|copy| service.with_targets_of(copy, &Surface::of(&run.revision.spec.template)));
+    keep_copy(run, for_canary.as_ref().unwrap_or(service), &split.canary_service, &split.pod_hash)?;
     let baseline = names::baseline_service(name);
     if run.wants_baseline() || split.standby.contains(&baseline) {
         keep_copy(run, &service.for_stable(), &baseline, &run.baseline_hash())?;
@@ -174,7 +179,7 @@ pub(crate) fn endpoints_follow_pin(run: &mut Run<'_, '_>, service: &str) -> Flow
     let seen = run.seen;
     let label = seen
         .pinned_services()
-        .chain(seen.bridged_services())
+        .chain(seen.bridges().map(|(service, _)| service))
         .find(|it| it.meta.name == service)
         .and_then(|it| it.meta.label(marks::MANAGED));
     let follow = seen.slices(service)?.iter().all(|slice| slice.meta.label(marks::MANAGED) == label);

@@ -9,7 +9,10 @@ use super::{
     intents::Pin,
     keys::{BRIDGE, PIN},
 };
-use crate::model::values::{handle::Handle, json::Json};
+use crate::model::values::{
+    handle::Handle,
+    json::{Json, is_false},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +24,9 @@ pub(crate) struct Bridge {
     pub labels: BTreeMap<String, Swap>,
     /// Each `targetPort`, by [`port_key`].
     pub ports: BTreeMap<String, Swap>,
+    /// The Service has its owner's spec again. The swaps stay known, since a revert that came just before has left no trace on it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub lifted: bool,
 }
 
 /// The value that the user has applied, and the one that is stored in its place. Null is an absent one.
@@ -37,7 +43,8 @@ pub(crate) fn port_key(port: &Value) -> String {
 impl Bridge {
     /// A Service that has switched to the canary has its owner's spec again, in the same write.
     pub fn in_force(service: &Value) -> Option<Self> {
-        service.mark(BRIDGE).filter(|_| service.mark::<Pin>(PIN).is_none_or(|pin| !pin.switched))
+        let has_switched = || service.mark::<Pin>(PIN).is_some_and(|pin| pin.switched);
+        service.mark::<Self>(BRIDGE).filter(|bridge| !bridge.lifted && !has_switched())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,7 +75,7 @@ impl Bridge {
         }
     }
 
-    /// Gives a Service that has switched the stable values which `settled` has made its owner's own.
+    /// Gives a Service on which it is not in force the stable values which `settled` has made its owner's own.
     pub fn settle(mut self, settled: &Self, service: &mut Value) {
         let is_settled = |swap: Option<&Swap>| swap.is_some_and(|swap| swap.own == swap.stable);
         self.labels.retain(|key, _| is_settled(settled.labels.get(key)));

@@ -127,6 +127,9 @@ mod tests {
             (185, "a broken stable template beside older pods blocked its fix"),
             (657, "a retry of a stopped revision made the worker loop"),
             (1445, "a revert of a port sent requests to the pods that had not gone back yet"),
+            (7085, "pods that a broken stable template could not replace blocked its fix"),
+            (13175, "a step with no canary pod replaced the kept ones"),
+            (13674, "the canary Service followed the port of a newer template"),
         ];
         for (seed, fault) in faults {
             super::play(&super::Story::of_stateful_set(seed), false)
@@ -156,6 +159,7 @@ mod tests {
             (2369, "a step that an edit had kept for its gate stopped the canary"),
             (3556, "a revision took its first copy of the plan from memory"),
             (6273, "under Replace, stable stayed at zero beside a broken canary"),
+            (19967, "a revert was lost on a Service whose bridge was lifted at that moment"),
             (22103, "a paused DaemonSet's Service stayed pinned to a pruned hash"),
             (25449, "a pause kept two versions of a Recreate Deployment running"),
             (33711, "an edit moved a DaemonSet's canary to a step with no checks"),
