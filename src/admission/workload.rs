@@ -197,13 +197,8 @@ fn warn(case: &mut Case<'_>, hold: &Hold, changed: bool) {
     let (request, follow) = (case.request, case.status_command(&Handle::of(&case.object)));
     if changed && hold.pending != hold.stable {
         case.warnings.extend(edited_in_place(&request.old["spec"]["template"], &case.object["spec"]["template"]));
-        case.warnings.extend(kinds::handler(&Handle::of(request.object)).caveat().map(str::to_owned));
-        if hold.keeps_pods && hold.tried_since.is_some() {
-            case.warnings.push(
-                "onFailure: Stop keeps the pods of the previous template, but one that is deleted before this change reaches it comes back stable"
-                    .into(),
-            );
-        }
+        let caveats = kinds::handler(&Handle::of(request.object)).caveats(hold);
+        case.warnings.extend(caveats.into_iter().map(str::to_owned));
     }
     let resumed = request.old["spec"]["paused"] == true && request.object["spec"]["paused"] != true;
     let warning = match (&hold.bypass, &hold.rejected) {

@@ -25,8 +25,8 @@ pub(in crate::admission) trait Handler {
     }
 
     /// What else the author of a change that is held should know.
-    fn caveat(&self) -> Option<&'static str> {
-        None
+    fn caveats(&self, _hold: &Hold) -> Vec<&'static str> {
+        Vec::new()
     }
 
     /// Reviews a write of the workload's status.

@@ -73,8 +73,16 @@ impl Handler for StatefulSet {
         ))
     }
 
-    fn caveat(&self) -> Option<&'static str> {
-        Some("`kubectl rollout status` reports success at once while a StatefulSet is held, so use `rollgate wait`")
+    fn caveats(&self, hold: &Hold) -> Vec<&'static str> {
+        let mut caveats = vec![
+            "`kubectl rollout status` reports success at once while a StatefulSet is held, so use `rollgate wait`",
+        ];
+        if hold.keeps_pods && hold.tried_since.is_some() {
+            caveats.push(
+                "onFailure: Stop keeps the pods of the previous template, but one that is deleted before this change reaches it comes back stable",
+            );
+        }
+        caveats
     }
 
     /// Once no stable pod is left, as after a scale to zero, the controller would take the stored template for the current one.
