@@ -35,10 +35,7 @@ pub(crate) fn separate(run: &mut Run<'_, '_>, can_pin: impl Fn(&ReplicaSet, &Ser
         } else {
             intents::ensure_pinned(run, service, stable)?;
         }
-        for name in &traffic.kept_services {
-            let other = run.pass.service(name)?.filter(|it| it.is_free_for(&seen.handle) && !it.selector.is_empty());
-            other.map_or(Ok(()), |other| intents::ensure_pinned(run, other, stable))?;
-        }
+        pin_each(run, &traffic.kept_services, stable)?;
     }
     // Its owner may have changed the Service for a newer template already.
     let copy = run.pass.service(&split.canary_service)?.filter(|_| service.bridge.is_some() || run.is_overtaken());
@@ -65,6 +62,20 @@ pub(crate) fn separate(run: &mut Run<'_, '_>, can_pin: impl Fn(&ReplicaSet, &Ser
     }
     await_pin(run, 0)?;
     splits::lag(run)?.map_or(Ok(()), |lag| run.wait_for(0, lag))
+}
+
+fn pin_each(run: &mut Run<'_, '_>, names: &[String], stable: &ReplicaSet) -> Flow {
+    names.iter().try_for_each(|name| {
+        let service = run.pass.service(name)?.filter(|it| it.is_free_for(&run.seen.handle) && !it.selector.is_empty());
+        service.map_or(Ok(()), |service| intents::ensure_pinned(run, service, stable))
+    })
+}
+
+/// For as long as failed pods stay, a Service that was made again, or left open while stable had no pod, must lose them too.
+pub(crate) fn pin_again(run: &mut Run<'_, '_>) -> Flow {
+    let traffic = run.status.traffic.clone().filter(|_| run.is_separated()).unwrap_or_default();
+    let names: Vec<String> = traffic.service.into_iter().chain(traffic.kept_services).collect();
+    run.seen.stable().filter(|set| set.available > 0).map_or(Ok(()), |stable| pin_each(run, &names, stable))
 }
 
 /// Some routers fail every request while the user's Service has no endpoint, whatever the canary's weight.

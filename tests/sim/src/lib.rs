@@ -130,6 +130,8 @@ mod tests {
             (7085, "pods that a broken stable template could not replace blocked its fix"),
             (13175, "a step with no canary pod replaced the kept ones"),
             (13674, "the canary Service followed the port of a newer template"),
+            (16471, "the partition passed a pod that was about to be ready, while others were not"),
+            (18866, "a Service that was made again reached the pods of a stopped revision"),
         ];
         for (seed, fault) in faults {
             super::play(&super::Story::of_stateful_set(seed), false)

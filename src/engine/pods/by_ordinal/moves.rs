@@ -72,7 +72,10 @@ fn next_place(roster: &Roster<'_>, hold: &Hold) -> Option<u32> {
         roster.members.iter().filter(|it| it.place < reached && it.hash != roster.aim).map(|it| it.place + 1).max();
     let free = Some(old.unwrap_or(0).max(target)).filter(|place| *place < reached);
     let is_settled = roster.gaps_from(reached) == 0 && released(roster, hold).next().is_none();
-    broken.or(free).or((is_settled && roster.can_spare(next)).then_some(next))
+    // A pod that is starting can be ready by the time that the controller stops it.
+    let is_starting = roster.living().any(|it| it.place == next && !it.pod.is_ready);
+    let may_cost_a_pod = is_starting && (2..roster.workload.replicas).contains(&roster.gaps_from(0));
+    broken.or(free).or((is_settled && roster.can_spare(next) && !may_cost_a_pod).then_some(next))
 }
 
 fn standing(pass: &mut Pass<'_>, roster: &Roster<'_>, hold: &Hold, direction: Direction) -> Flow<Standing> {

@@ -3,6 +3,7 @@
 use super::partition;
 use crate::engine::pass::Flow;
 use crate::engine::record::Run;
+use crate::engine::steering::services;
 use crate::model::{Hold, Note, Outcome, Phase};
 use crate::workloads::{Workload, fleet::count, roster::Member};
 
@@ -16,6 +17,8 @@ pub(super) fn await_person(run: &mut Run<'_, '_>, workload: &Workload, hold: &Ho
     if !roster.keeps_pods || !has_new_pods || !is_rejected || is_shipped || run.revision.early_revival().is_some() {
         return Ok(());
     }
+    let flow = services::pin_again(run);
+    run.pass.attempt(flow)?;
     let target = format!("{} -n {}", workload.handle.spelled(), run.seen.namespace);
     let message = format!(
         "{}. The new pods stay, because of onFailure: Stop. Apply a fix, or run `rollgate retry {target}`, or go back with `rollgate rollback {target}`",

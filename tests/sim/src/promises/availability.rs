@@ -53,6 +53,7 @@ impl Promises {
             Cause::WasRolling,
         );
         excuses.grant_if(hold.as_ref().is_some_and(|it| it.released && it.owner_paused), Cause::OwnerPaused);
+        let keeps_pods = hold.as_ref().is_some_and(|hold| hold.keeps_pods);
         let has_intents = hold.is_some_and(|hold| !hold.released) && recreates(&workload) && is_stopping;
         excuses.grant_if(store.webhook_is_down && has_intents, Cause::WebhookDown);
         let has_stable_pod = || store.all(Kind::Pod).any(|pod| is_ready(pod) && version(pod) == ledger.stable());
@@ -104,7 +105,9 @@ impl Promises {
         let is_kept = |pod: &Object| {
             let is_over = |it: &Attempt| it.has_ended || it.version != version(&workload["spec"]["template"]);
             let kept = |it: &Attempt| is_over(it) && it.may_have_kept_pods() && it.version == version(pod);
-            !ledger.promoted.contains(&version(pod)) && ledger.attempts.iter().any(kept)
+            // Checks that come after the promotion can fail it too.
+            ((keeps_pods && version(pod) != ledger.stable()) || !ledger.promoted.contains(&version(pod)))
+                && ledger.attempts.iter().any(kept)
         };
         let is_held = store.is_stateful && workload.label(marks::HELD).is_some();
         excuses.grant_if(is_held && store.all(Kind::Pod).any(is_kept), Cause::PodsKept);
