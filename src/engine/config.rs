@@ -4,4 +4,4 @@ mod rescue;
 mod snapshots;
 
 pub(crate) use rescue::rescued;
-pub(crate) use snapshots::sync;
+pub(crate) use snapshots::{lost, sync};

@@ -18,6 +18,7 @@ crate::tests!(Namespace:
     a_pruned_config_map_is_put_back,
     a_refused_snapshot_blocks_no_release,
     a_hotfix_ships_no_undone_config,
+    a_deleted_snapshot_and_a_further_edit_are_named,
     a_snapshot_outlives_the_option_if_its_source_is_gone,
 );
 
@@ -263,4 +264,23 @@ fn a_snapshot_outlives_the_option_if_its_source_is_gone(scene: Scene<'_>) {
     assert!(is_named());
     edit_config(&scene, "v2");
     until("the annotation to go", || !is_named());
+}
+
+fn a_deleted_snapshot_and_a_further_edit_are_named(scene: Scene<'_>) {
+    let scene = configured(scene.replicas(1));
+    let stable = text(&copies(&scene, "configmaps")[0]["metadata"]["name"]).to_owned();
+    edit_config(&scene, "v1-next");
+    assert_eq!(scene.await_gate(2, "confirm-rollout")["warnings"], Value::Null);
+    scene.kubectl("dev", &format!("delete configmap {stable}")).ok();
+    scene.await_status(2, "a warning", |status| {
+        text(&status["warnings"][0]).starts_with(&format!("configmap/{stable}, the stable pods' snapshot"))
+    });
+    edit_config(&scene, "v1-last");
+    let message = scene.await_phase(2, "Superseded")["message"].take();
+    assert_eq!(message, "The configuration in configmap/settings has newer content");
+    scene.await_gate(3, "confirm-rollout");
+    edit_config(&scene, "v1");
+    let message = scene.await_phase(3, "Cancelled")["message"].take();
+    assert_eq!(message, "The configuration in configmap/settings has its stable content again");
+    assert_ne!(scene.get(&format!("configmaps/{stable}")), Value::Null);
 }

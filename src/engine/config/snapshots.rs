@@ -1,10 +1,10 @@
 //! Gates configuration: copies each source into a snapshot, and names those in the template, where a change is held like any other.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rescue;
 use crate::effects::{Query, Write};
-use crate::engine::pass::{Flow, Pass, Stop, write};
+use crate::engine::pass::{Flow, Known, Pass, Stop, write};
 use crate::model::{Json, Kind, Span, hash::value_hash, marks, names, text_hash};
 use crate::workloads::config::{Config, Snapshots, Source};
 use crate::workloads::{Workload, config, fleet::count};
@@ -20,6 +20,26 @@ pub(crate) fn sync(pass: &mut Pass<'_>) -> Flow {
         Err(Stop::Write(write)) => Err(Stop::Write(Box::new(Write { is_optional: true, ..*write }))),
         flow => flow,
     }
+}
+
+/// Warns of each snapshot that only `stable` names, and that somebody has deleted. Its source has other content by now.
+pub(crate) fn lost(seen: &Known<'_>, workload: &Workload, stable: &Value) -> Flow<Vec<String>> {
+    let (current, mut warnings) = (config::snapshots(&workload.template), Vec::new());
+    let mut only_stables = config::snapshots(stable);
+    only_stables.retain(|source, name| seen.copyable.contains(&source.kind) && current.get(source) != Some(name));
+    for (source, name) in only_stables {
+        let snapshot = Source { kind: source.kind, name };
+        let is_there = seen
+            .copies(workload)
+            .and_then(|copies| Ok(copies.iter().any(|(it, _)| **it == snapshot) || seen.config(&snapshot)?.is_some()));
+        if !matches!(is_there, Err(Stop::Unreadable(_))) && !is_there? {
+            warnings.push(format!(
+                "{snapshot}, the stable pods' snapshot of {source}, was deleted, so no new stable pod can start; \
+                 create it again with the earlier content, or finish this rollout"
+            ));
+        }
+    }
+    Ok(warnings)
 }
 
 fn tend(pass: &mut Pass<'_>, workload: &Workload) -> Flow {

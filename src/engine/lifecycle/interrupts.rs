@@ -22,7 +22,8 @@ pub(super) fn check<'a>(run: &mut Run<'_, 'a>) -> Flow<(&'a Workload, &'a Hold)>
         return run.end(Cause::RolledBack, format!("Rolled back {}", decision.attribution()));
     }
     if workload.hash == hold.stable {
-        let message = format!("{} applied the stable template again", one_line(&hold.requested_by, 200));
+        let message = config_edit(run, workload, hold, "has its stable content again")
+            .unwrap_or_else(|| format!("{} applied the stable template again", one_line(&hold.requested_by, 200)));
         return run.end(Cause::Reverted, message);
     }
     if spec.lineage.last().is_some_and(|stable| *stable != hold.stable) {
@@ -32,7 +33,8 @@ pub(super) fn check<'a>(run: &mut Run<'_, 'a>) -> Flow<(&'a Workload, &'a Hold)>
     track_pause(run);
     if !run.is_paused() {
         if workload.hash != spec.hash {
-            let message = format!("{} applied a newer template", one_line(&hold.requested_by, 200));
+            let message = config_edit(run, workload, hold, "has newer content")
+                .unwrap_or_else(|| format!("{} applied a newer template", one_line(&hold.requested_by, 200)));
             return run.end(Cause::NewTemplate, message);
         }
         confirm::check_timeout(run)?;
@@ -41,6 +43,13 @@ pub(super) fn check<'a>(run: &mut Run<'_, 'a>) -> Flow<(&'a Workload, &'a Hold)>
         return holds::amend(workload, Hold { rejected: None, unrecorded: None, outage: None, ..hold.clone() });
     }
     Ok((workload, hold))
+}
+
+/// Rollgate itself changes the template for new configuration, and does not know who has edited that.
+fn config_edit(run: &Run<'_, '_>, workload: &Workload, hold: &Hold, change: &str) -> Option<String> {
+    let edited = config::edited(&run.revision.spec.template, &workload.template);
+    (hold.is_config_edit && !edited.is_empty())
+        .then(|| format!("The configuration in {} {change}", one_line(&edited.join(", "), 300)))
 }
 
 fn note_request(run: &mut Run<'_, '_>) -> Flow {

@@ -26,6 +26,7 @@ pub(super) fn of_plan(run: &mut Run<'_, '_>, workload: &Workload, loss: Option<S
     }
     if let Some(stable) = run.seen.stable_template().filter(|_| !run.seen.is_offline) {
         warnings.extend(needs::dropped(stable, &workload.template, &config::rescued(run.seen, workload)?));
+        warnings.extend(config::lost(run.seen, workload, stable)?);
         warnings.extend(needs::edited_in_place(stable, &workload.template));
         warnings.extend(needs::reassigned_port(stable, &workload.template));
     }

@@ -48,9 +48,7 @@ pub(super) fn keep(run: &mut Run<'_, '_>, workload: &Workload, step: u32, settli
     let is_short = canary.available < size || short_baseline.is_some() || is_scaled_away;
     run.status.edit().clock.track_shortage(is_short, run.pass.now);
     if is_scaled_away {
-        return run.rest(format!(
-            "Step {step} waits, because the Deployment was scaled to zero before the canary had passed"
-        ));
+        return run.rest(format!("Step {step} waits, because the Deployment is scaled to zero; scale it up to go on"));
     }
     if !canary.observed || canary.available < size {
         sizes::nudge(run, canary)?;
