@@ -29,17 +29,21 @@ pub(crate) fn lost(seen: &Known<'_>, workload: &Workload, stable: &Value) -> Flo
     only_stables.retain(|source, name| seen.copyable.contains(&source.kind) && current.get(source) != Some(name));
     for (source, name) in only_stables {
         let snapshot = Source { kind: source.kind, name };
-        let is_there = seen
-            .copies(workload)
-            .and_then(|copies| Ok(copies.iter().any(|(it, _)| **it == snapshot) || seen.config(&snapshot)?.is_some()));
-        if !matches!(is_there, Err(Stop::Unreadable(_))) && !is_there? {
-            warnings.push(format!(
+        match exists(seen, workload, &snapshot) {
+            Ok(true) | Err(Stop::Unreadable(_)) => {}
+            Ok(false) => warnings.push(format!(
                 "{snapshot}, the stable pods' snapshot of {source}, was deleted, so no new stable pod can start; \
                  create it again with the earlier content, or finish this rollout"
-            ));
+            )),
+            Err(stop) => return Err(stop),
         }
     }
     Ok(warnings)
+}
+
+/// The copies are read anyway, so only a snapshot that is not among them costs a request.
+fn exists(seen: &Known<'_>, workload: &Workload, snapshot: &Source) -> Flow<bool> {
+    Ok(seen.copies(workload)?.iter().any(|(it, _)| *it == snapshot) || seen.config(snapshot)?.is_some())
 }
 
 fn tend(pass: &mut Pass<'_>, workload: &Workload) -> Flow {
