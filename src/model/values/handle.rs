@@ -108,3 +108,16 @@ impl fmt::Display for Handle {
         write!(out, "{}{}", self.facts().mark_prefix, self.name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A replica that does not know the kind skips a name with a slash, and would take any other for a Deployment's.
+    #[test]
+    fn a_mark_names_a_stateful_set_so_that_older_replicas_skip_it() {
+        let handle = Handle::new(Kind::StatefulSet, "db");
+        assert_eq!(serde_json::to_value(&handle).unwrap(), "statefulset/db");
+        assert_eq!(Handle::from("statefulset/db"), handle);
+    }
+}
