@@ -1,11 +1,14 @@
 //! A watch that lists nothing, and leaves its events unparsed until somebody wants them.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
 use kube::{api::WatchParams, core::Request};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{Cluster, Error, Result, collection, watch::WATCH_SECONDS};
 use crate::model::kind::Kind;
@@ -38,12 +41,26 @@ pub(crate) struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// Without its field owners, which are half of a typical object.
     pub fn object(&self) -> Value {
-        serde_json::from_str::<Value>(self.line)
-            .ok()
-            .and_then(|mut it| Some(it.get_mut("object")?.take()))
-            .unwrap_or_default()
+        let lean = || {
+            let mut object = fields(fields(self.line)?.remove("object")?.get())?;
+            let mut metadata = fields(object.remove("metadata")?.get())?;
+            metadata.remove("managedFields");
+            let mut object = parsed(object)?;
+            object.insert("metadata".into(), parsed(metadata)?.into());
+            Some(object.into())
+        };
+        lean().unwrap_or_default()
     }
+}
+
+fn fields(text: &str) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(text).ok()
+}
+
+fn parsed(fields: BTreeMap<String, &RawValue>) -> Option<Map<String, Value>> {
+    fields.into_iter().map(|(name, text)| Some((name, serde_json::from_str(text.get()).ok()?))).collect()
 }
 
 impl Cluster {

@@ -1,15 +1,9 @@
 //! A read from the API server.
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    model::{
-        handle::Handle,
-        kind::Kind,
-        marks, names,
-        selector::{Labels, Selector},
-    },
+    model::{handle::Handle, kind::Kind, marks, names, selector::Selector},
     traffic::endpoints::SERVICE_NAME,
     workloads::{config::Source, pod::Crash},
 };
@@ -95,7 +89,9 @@ impl Query {
                 // Only Rollgate's own copies are watched.
                 Kind::ConfigMap | Kind::Secret => self.labels.match_labels.contains_key(marks::COPY_FOR),
                 Kind::Revision | Kind::Plan | Kind::ClusterPlan | Kind::Namespace | Kind::ReferenceGrant => true,
-                Kind::ControllerRevision | Kind::Pod | Kind::EndpointSlice => true,
+                // One look for those is no reason to watch every pod.
+                Kind::Pod => !self.labels.match_labels.contains_key(marks::STAND_IN),
+                Kind::ControllerRevision | Kind::EndpointSlice => true,
                 kind => kind.is_workload() || kind.takes_intents(),
             }
     }
@@ -118,7 +114,7 @@ impl Query {
     pub(crate) fn matches(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         self.field.as_ref().is_none_or(|(_, name)| metadata["name"] == **name)
-            && self.labels.matches(&Labels::deserialize(&metadata["labels"]).unwrap_or_default())
+            && self.labels.matches_by(|key| metadata["labels"][key].as_str())
     }
 
     pub fn with_field(kind: Kind, path: &'static str, value: &str) -> Self {

@@ -4,7 +4,10 @@ use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use crate::{effects::Query, model::json::Json};
+use crate::{
+    effects::Query,
+    model::json::{Json, to_text},
+};
 
 /// A larger answer is not kept, and so is read live each time.
 const MOST_BYTES: usize = 1 << 20;
@@ -51,9 +54,12 @@ impl<'a> Shown<'a> {
 
     fn slot(&self, belongs: bool) -> Slot {
         let write = || {
+            if self.object["metadata"]["managedFields"].is_null() {
+                return to_text(self.object).into();
+            }
             let mut object = self.object.clone();
             object.discard(&["metadata", "managedFields"]);
-            object.to_string().into()
+            to_text(&object).into()
         };
         let text = belongs.then(|| self.text.get_or_init(write).clone());
         Slot { version: version(self.object), text, is_hearsay: false }
@@ -122,7 +128,9 @@ impl Answer {
     /// If the event changes the answer, returns the object as it was, which is null for a new one.
     pub fn hear(&mut self, shown: &Shown<'_>, belongs: bool) -> Option<Value> {
         let object = shown.object;
-        if !self.is_news(object) {
+        // Most events are about a neighbour. Events come in order, so a loaded answer needs no note that it is not here.
+        let is_stranger = !belongs && self.is_loaded() && !self.slots.contains_key(name(object));
+        if is_stranger || !self.is_news(object) {
             return None;
         }
         let slot = Slot { is_hearsay: true, ..shown.slot(belongs) };

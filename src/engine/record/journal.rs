@@ -8,16 +8,13 @@ use super::{
     draft::{Draft, Pen},
     run::Run,
     summary,
+    waits::{BRIEF, brief_in_a_crowd},
 };
 use crate::effects::{Change, Task, Work, Write};
 use crate::engine::pass::{Event, Flow, Pass, Stop, write};
 use crate::model::{Action, Cause, Kind, Outcome, Reason, Revision, RevisionStatus, Span, status::Entry};
 
 const LONGEST_TIMELINE: usize = 50;
-/// A wait shorter than this is not worth a message.
-const BRIEF: Span = Span::seconds(2);
-/// The same in a mass release, where every wait is longer.
-const BRIEF_IN_A_CROWD: Span = Span::seconds(30);
 /// Pod counts alone are written no more often than this.
 const ROUTINE: Span = Span::seconds(60);
 
@@ -117,8 +114,6 @@ fn is_worth_writing(run: &mut Run<'_, '_>) -> bool {
     run.pass.is_due(pause)
 }
 
-/// A wait's time counts from the status that tells of it, so one with a short limit is told soon.
 fn brief(run: &Run<'_, '_>) -> Span {
-    let limit = run.patience.filter(|_| run.seen.is_crowded);
-    limit.map_or(BRIEF, |limit| limit.divided_by(10).clamp(BRIEF, BRIEF_IN_A_CROWD))
+    run.patience.filter(|_| run.seen.is_crowded).map_or(BRIEF, brief_in_a_crowd)
 }

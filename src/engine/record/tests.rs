@@ -65,3 +65,17 @@ fn only_a_wait_for_the_cluster_has_a_deadline() {
         assert_line(&scene.run(|run| run.rest::<()>("a person".into())), "waits: a person");
     }
 }
+
+#[test]
+fn a_mass_release_looks_at_starting_pods_only_once_they_are_late() {
+    for (is_crowded, clock, expected) in [
+        (false, json!({}), "Cannot read pods"),
+        (true, json!({}), "waits: starting"),
+        (true, json!({"updatedAt": ago(30)}), "Cannot read pods"),
+        (true, json!({"stepReachedAt": ago(5)}), "Cannot read pods"),
+    ] {
+        let mut scene = Scene::new(json!({}), json!({"clock": clock})).with_canary(1, 0);
+        (scene.seen.is_crowded, scene.unreadable) = (is_crowded, Some(Kind::Pod));
+        assert_line(&scene.run(|run| run.wait_for_pods::<()>(run.canary().unwrap(), 0, "starting")), expected);
+    }
+}

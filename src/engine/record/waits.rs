@@ -6,6 +6,14 @@ use crate::model::{Cause, Note, Phase, Reason, Span, plan::OnDeadline, status::P
 use crate::workloads::ReplicaSet;
 
 const NO_PODS: Span = Span::seconds(30);
+/// A wait shorter than this is not worth a message.
+pub(super) const BRIEF: Span = Span::seconds(2);
+
+/// The same in a mass release, where every wait is longer. A wait's time counts from the status that tells of it, so one
+/// with a short `limit` is told soon.
+pub(super) fn brief_in_a_crowd(limit: Span) -> Span {
+    limit.divided_by(10).clamp(BRIEF, Span::seconds(30))
+}
 
 impl Run<'_, '_> {
     /// Waits for a person or a timer. That does not count towards the deadline.
@@ -68,7 +76,13 @@ impl Run<'_, '_> {
 
     /// Waits for a ReplicaSet of this revision, and fails if its pods cannot run.
     pub fn wait_for_pods<T>(&mut self, set: &ReplicaSet, count: u32, message: &str) -> Flow<T> {
-        match self.pass.trouble(set)? {
+        // In a mass release every start is slow. Following the pods through it would mean watching all of the cluster's.
+        let is_starting = self.status.phase == Phase::Progressing && self.status.clock.step_reached_at.is_none();
+        let stored = &self.revision.status.clock;
+        let is_untold = is_starting && self.seen.is_crowded && stored.progress.is_none();
+        let told_at = brief_in_a_crowd(self.plan.deadline()).after(stored.updated_at.unwrap_or(self.pass.now));
+        let trouble = if is_untold && !self.pass.is_due(told_at) { None } else { self.pass.trouble(set)? };
+        match trouble {
             Some(trouble) if trouble.fatal_after(self.plan.startup_grace()).is_some_and(|at| self.pass.is_due(at)) => {
                 self.fail(Cause::PodFailed, format!("The new pods cannot run: {}", trouble.message), false)
             }

@@ -62,10 +62,14 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.matches_by(|key| labels.get(key).map(String::as_str))
+    }
+
+    pub(crate) fn matches_by<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|expression| {
-                let value = labels.get(&expression.key);
-                let listed = value.is_some_and(|value| expression.values.contains(value));
+                let value = label(&expression.key);
+                let listed = value.is_some_and(|value| expression.values.iter().any(|it| it == value));
                 match expression.operator {
                     Operator::In => listed,
                     Operator::NotIn => !listed,
