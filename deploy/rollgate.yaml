@@ -174,6 +174,28 @@ spec:
                           - cronJob
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        logs:
+                          description: >-
+                            Fails on an error in the canary's logs that stable does not log, or logs far
+                            more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                          properties:
+                            container:
+                              description: "Read only this container. Default: the first 4, sidecars included."
+                              type: string
+                            ignore:
+                              description: >-
+                                Regular expressions. An error does not count if one matches a part of its line,
+                                or of its pattern. At most 20.
+                              items:
+                                type: string
+                              type: array
+                            minLines:
+                              description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -415,6 +437,106 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              bake:
+                description: >-
+                  Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                  brings the earlier version back.
+                properties:
+                  checks:
+                    description: "The names of the checks that go on meanwhile. Default: all."
+                    items:
+                      type: string
+                    type: array
+                  duration:
+                    description: >-
+                      How long, from the moment at which the new pods have replaced the old ones and
+                      have their requests.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                required:
+                - duration
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              blockers:
+                description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                items:
+                  properties:
+                    alertmanager:
+                      description: It blocks while a matching alert fires and is not silenced.
+                      properties:
+                        address:
+                          description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                          type: string
+                        matchers:
+                          description: >-
+                            An alert must match all of these, as in severity="page". They may be templates
+                            with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          items:
+                            type: string
+                          type: array
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - matchers
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Names the blocker in the status.
+                      type: string
+                    onError:
+                      description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                      enum:
+                      - Block
+                      - Pass
+                      type: string
+                    prometheus:
+                      description: It blocks while a query returns any series.
+                      properties:
+                        address:
+                          description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                          type: string
+                        query:
+                          description: >-
+                            A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                            template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          type: string
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - query
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               canaryLabels:
                 additionalProperties:
                   type: string
@@ -484,6 +606,49 @@ spec:
                       {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -492,7 +657,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -540,6 +705,49 @@ spec:
                     description: Must be passed before any new pod starts. Write {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -548,7 +756,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -728,6 +936,49 @@ spec:
                         approval.
                       nullable: true
                       properties:
+                        after:
+                          description: >-
+                            The gate is passed only once the same change has succeeded in each of these
+                            places. At most 10.
+                          items:
+                            properties:
+                              by:
+                                description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                enum:
+                                - Images
+                                - Release
+                                type: string
+                              namespace:
+                                description: >-
+                                  The namespace of the workload that goes first, which has the same kind and
+                                  name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                  list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                  workload's own.
+                                type: string
+                              secretRef:
+                                description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                properties:
+                                  name:
+                                    description: >-
+                                      A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                      cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                      header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                      start with oauth2_ or aws_, or google_service_account.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              soak:
+                                description: For how long after its success it must not have been rolled back. Default 0.
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                              url:
+                                description: For another cluster, the URL of its Rollgate's HTTP API.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         allowSelfApproval:
                           description: >-
                             Whether those who changed the template since it was last stable may approve it.
@@ -736,7 +987,7 @@ spec:
                         approvals:
                           description: >-
                             How many different people must approve, from 1 to 10, or 0 for a gate that has
-                            only windows. Default 1.
+                            only windows or after. Default 1.
                           format: int64
                           minimum: 0.0
                           type: integer
@@ -1304,6 +1555,28 @@ spec:
                           - cronJob
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        logs:
+                          description: >-
+                            Fails on an error in the canary's logs that stable does not log, or logs far
+                            more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                          properties:
+                            container:
+                              description: "Read only this container. Default: the first 4, sidecars included."
+                              type: string
+                            ignore:
+                              description: >-
+                                Regular expressions. An error does not count if one matches a part of its line,
+                                or of its pattern. At most 20.
+                              items:
+                                type: string
+                              type: array
+                            minLines:
+                              description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -1545,6 +1818,106 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              bake:
+                description: >-
+                  Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                  brings the earlier version back.
+                properties:
+                  checks:
+                    description: "The names of the checks that go on meanwhile. Default: all."
+                    items:
+                      type: string
+                    type: array
+                  duration:
+                    description: >-
+                      How long, from the moment at which the new pods have replaced the old ones and
+                      have their requests.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                required:
+                - duration
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              blockers:
+                description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                items:
+                  properties:
+                    alertmanager:
+                      description: It blocks while a matching alert fires and is not silenced.
+                      properties:
+                        address:
+                          description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                          type: string
+                        matchers:
+                          description: >-
+                            An alert must match all of these, as in severity="page". They may be templates
+                            with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          items:
+                            type: string
+                          type: array
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - matchers
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Names the blocker in the status.
+                      type: string
+                    onError:
+                      description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                      enum:
+                      - Block
+                      - Pass
+                      type: string
+                    prometheus:
+                      description: It blocks while a query returns any series.
+                      properties:
+                        address:
+                          description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                          type: string
+                        query:
+                          description: >-
+                            A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                            template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          type: string
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - query
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               canaryLabels:
                 additionalProperties:
                   type: string
@@ -1614,6 +1987,49 @@ spec:
                       {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -1622,7 +2038,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -1670,6 +2086,49 @@ spec:
                     description: Must be passed before any new pod starts. Write {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -1678,7 +2137,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -1858,6 +2317,49 @@ spec:
                         approval.
                       nullable: true
                       properties:
+                        after:
+                          description: >-
+                            The gate is passed only once the same change has succeeded in each of these
+                            places. At most 10.
+                          items:
+                            properties:
+                              by:
+                                description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                enum:
+                                - Images
+                                - Release
+                                type: string
+                              namespace:
+                                description: >-
+                                  The namespace of the workload that goes first, which has the same kind and
+                                  name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                  list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                  workload's own.
+                                type: string
+                              secretRef:
+                                description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                properties:
+                                  name:
+                                    description: >-
+                                      A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                      cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                      header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                      start with oauth2_ or aws_, or google_service_account.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              soak:
+                                description: For how long after its success it must not have been rolled back. Default 0.
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                              url:
+                                description: For another cluster, the URL of its Rollgate's HTTP API.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         allowSelfApproval:
                           description: >-
                             Whether those who changed the template since it was last stable may approve it.
@@ -1866,7 +2368,7 @@ spec:
                         approvals:
                           description: >-
                             How many different people must approve, from 1 to 10, or 0 for a gate that has
-                            only windows. Default 1.
+                            only windows or after. Default 1.
                           format: int64
                           minimum: 0.0
                           type: integer
@@ -2513,6 +3015,22 @@ spec:
           status:
             description: Where the attempt stands, and why.
             properties:
+              bake:
+                description: The bake, once it has begun.
+                properties:
+                  trafficLeftAt:
+                    description: >-
+                      When the routers had stopped sending requests to the canary's Service. The
+                      drain counts from here.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it will be over, if its checks pass then. A pause moves this.
+                    format: date-time
+                    type: string
+                required:
+                - until
+                type: object
               baseline:
                 description: The new pods of the stable template that a step compares with.
                 properties:
@@ -2580,6 +3098,25 @@ spec:
                 items:
                   description: Where one check stands.
                   properties:
+                    beforePromotion:
+                      description: >-
+                        For a comparison in a plan with a bake, all of stable's requests before the
+                        promotion.
+                      properties:
+                        bad:
+                          description: The failed or slow ones among them.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        total:
+                          description: Requests.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - bad
+                      - total
+                      type: object
                     evidence:
                       description: What a comparison has seen in that step.
                       properties:
@@ -2643,6 +3180,46 @@ spec:
                     hash:
                       description: The hash of the check's definition. Passes of another definition do not count.
                       type: string
+                    knownErrors:
+                      description: >-
+                        For logs, the errors of the stable pods. They stand in for those pods once
+                        these are gone.
+                      properties:
+                        hasStart:
+                          description: Whether any of the logs reaches back to its container's start.
+                          type: boolean
+                        patterns:
+                          description: At most 200.
+                          items:
+                            properties:
+                              peak:
+                                description: The most lines that one container has logged in one window.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              words:
+                                description: A short hash of each word of the pattern, and 0000 for a masked one.
+                                type: string
+                            required:
+                            - peak
+                            - words
+                            type: object
+                          type: array
+                        seconds:
+                          description: How many seconds the logs cover, all containers added up.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        window:
+                          description: The length of time in which peaks are counted.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      required:
+                      - hasStart
+                      - patterns
+                      - seconds
+                      - window
+                      type: object
                     max:
                       description: The greatest value that passes.
                       format: double
@@ -2671,7 +3248,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     result:
-                      description: Passed, Failed, NoData, Error, or for a comparison Inconclusive.
+                      description: Passed, Failed, NoData, Error, or for a comparison or logs Inconclusive.
                       enum:
                       - Passed
                       - Failed
@@ -2681,8 +3258,9 @@ spec:
                       type: string
                     samples:
                       description: >-
-                        The last 30 values, oldest first. A probe's is its percentage of successes, and
-                        a comparison's the canary's percentage of bad requests.
+                        The last 30 values, oldest first. A probe's is its percentage of successes, a
+                        comparison's the canary's percentage of bad requests, and that of logs the lines
+                        of new errors.
                       items:
                         properties:
                           at:
@@ -2706,7 +3284,9 @@ spec:
                         type: object
                       type: array
                     step:
-                      description: The step of the last measurement. 0 is the trial before the canary starts.
+                      description: >-
+                        The step of the last measurement. 0 is the trial before the canary starts, and
+                        the bake has a number above the last step's.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -2776,7 +3356,7 @@ spec:
                   stepReachedAt:
                     description: >-
                       When the current step first had its pods and its weight. With no canary, when
-                      the new pods had replaced the old.
+                      the new pods had replaced the old. In a bake, when that began.
                     format: date-time
                     type: string
                   updatedAt:
@@ -2824,13 +3404,15 @@ spec:
                 properties:
                   reason:
                     description: >-
-                      Freeze, Window, Queue for the limit on running rollouts, or Release for the
-                      other workloads of its release.
+                      Freeze, Window, Blocker, After, Queue for the limit on running rollouts, or
+                      Release for the other workloads of its release.
                     enum:
                     - Freeze
                     - Window
                     - Queue
                     - Release
+                    - Blocker
+                    - After
                     type: string
                   until:
                     description: When it will go on, if that is known.
@@ -3134,6 +3716,27 @@ spec:
                                   required:
                                   - cronJob
                                   type: object
+                                logs:
+                                  description: >-
+                                    Fails on an error in the canary's logs that stable does not log, or logs far
+                                    more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                                  properties:
+                                    container:
+                                      description: "Read only this container. Default: the first 4, sidecars included."
+                                      type: string
+                                    ignore:
+                                      description: >-
+                                        Regular expressions. An error does not count if one matches a part of its line,
+                                        or of its pattern. At most 20.
+                                      items:
+                                        type: string
+                                      type: array
+                                    minLines:
+                                      description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                                      format: int64
+                                      minimum: 0.0
+                                      type: integer
+                                  type: object
                                 max:
                                   description: "The greatest value that passes: a number, or a template that gives one."
                                   x-kubernetes-preserve-unknown-fields: true
@@ -3367,6 +3970,100 @@ spec:
                             pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                             type: string
                         type: object
+                      bake:
+                        description: >-
+                          Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                          brings the earlier version back.
+                        properties:
+                          checks:
+                            description: "The names of the checks that go on meanwhile. Default: all."
+                            items:
+                              type: string
+                            type: array
+                          duration:
+                            description: >-
+                              How long, from the moment at which the new pods have replaced the old ones and
+                              have their requests.
+                            pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                            type: string
+                        required:
+                        - duration
+                        type: object
+                      blockers:
+                        description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                        items:
+                          properties:
+                            alertmanager:
+                              description: It blocks while a matching alert fires and is not silenced.
+                              properties:
+                                address:
+                                  description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                                  type: string
+                                matchers:
+                                  description: >-
+                                    An alert must match all of these, as in severity="page". They may be templates
+                                    with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                                  items:
+                                    type: string
+                                  type: array
+                                secretRef:
+                                  description: Credentials for the server.
+                                  properties:
+                                    name:
+                                      description: >-
+                                        A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                        cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                        header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                        start with oauth2_ or aws_, or google_service_account.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - address
+                              - matchers
+                              type: object
+                            name:
+                              description: Names the blocker in the status.
+                              type: string
+                            onError:
+                              description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                              enum:
+                              - Block
+                              - Pass
+                              type: string
+                            prometheus:
+                              description: It blocks while a query returns any series.
+                              properties:
+                                address:
+                                  description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                                  type: string
+                                query:
+                                  description: >-
+                                    A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                                    template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                                  type: string
+                                secretRef:
+                                  description: Credentials for the server.
+                                  properties:
+                                    name:
+                                      description: >-
+                                        A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                        cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                        header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                        start with oauth2_ or aws_, or google_service_account.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - address
+                              - query
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
                       canaryLabels:
                         additionalProperties:
                           type: string
@@ -3433,6 +4130,47 @@ spec:
                               Must be passed after the last step, before the stable pods are replaced. Write
                               {} for one approval.
                             properties:
+                              after:
+                                description: >-
+                                  The gate is passed only once the same change has succeeded in each of these
+                                  places. At most 10.
+                                items:
+                                  properties:
+                                    by:
+                                      description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                      enum:
+                                      - Images
+                                      - Release
+                                      type: string
+                                    namespace:
+                                      description: >-
+                                        The namespace of the workload that goes first, which has the same kind and
+                                        name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                        list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                        workload's own.
+                                      type: string
+                                    secretRef:
+                                      description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    soak:
+                                      description: For how long after its success it must not have been rolled back. Default 0.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                    url:
+                                      description: For another cluster, the URL of its Rollgate's HTTP API.
+                                      type: string
+                                  type: object
+                                type: array
                               allowSelfApproval:
                                 description: >-
                                   Whether those who changed the template since it was last stable may approve it.
@@ -3441,7 +4179,7 @@ spec:
                               approvals:
                                 description: >-
                                   How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                  only windows. Default 1.
+                                  only windows or after. Default 1.
                                 format: int64
                                 minimum: 0.0
                                 type: integer
@@ -3486,6 +4224,47 @@ spec:
                           confirmRollout:
                             description: Must be passed before any new pod starts. Write {} for one approval.
                             properties:
+                              after:
+                                description: >-
+                                  The gate is passed only once the same change has succeeded in each of these
+                                  places. At most 10.
+                                items:
+                                  properties:
+                                    by:
+                                      description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                      enum:
+                                      - Images
+                                      - Release
+                                      type: string
+                                    namespace:
+                                      description: >-
+                                        The namespace of the workload that goes first, which has the same kind and
+                                        name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                        list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                        workload's own.
+                                      type: string
+                                    secretRef:
+                                      description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    soak:
+                                      description: For how long after its success it must not have been rolled back. Default 0.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                    url:
+                                      description: For another cluster, the URL of its Rollgate's HTTP API.
+                                      type: string
+                                  type: object
+                                type: array
                               allowSelfApproval:
                                 description: >-
                                   Whether those who changed the template since it was last stable may approve it.
@@ -3494,7 +4273,7 @@ spec:
                               approvals:
                                 description: >-
                                   How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                  only windows. Default 1.
+                                  only windows or after. Default 1.
                                 format: int64
                                 minimum: 0.0
                                 type: integer
@@ -3668,6 +4447,47 @@ spec:
                                 Wait for confirm-step after the duration and the checks. Write {} for one
                                 approval.
                               properties:
+                                after:
+                                  description: >-
+                                    The gate is passed only once the same change has succeeded in each of these
+                                    places. At most 10.
+                                  items:
+                                    properties:
+                                      by:
+                                        description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                        enum:
+                                        - Images
+                                        - Release
+                                        type: string
+                                      namespace:
+                                        description: >-
+                                          The namespace of the workload that goes first, which has the same kind and
+                                          name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                          list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                          workload's own.
+                                        type: string
+                                      secretRef:
+                                        description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                        properties:
+                                          name:
+                                            description: >-
+                                              A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                              cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                              header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                              start with oauth2_ or aws_, or google_service_account.
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      soak:
+                                        description: For how long after its success it must not have been rolled back. Default 0.
+                                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                        type: string
+                                      url:
+                                        description: For another cluster, the URL of its Rollgate's HTTP API.
+                                        type: string
+                                    type: object
+                                  type: array
                                 allowSelfApproval:
                                   description: >-
                                     Whether those who changed the template since it was last stable may approve it.
@@ -3676,7 +4496,7 @@ spec:
                                 approvals:
                                   description: >-
                                     How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                    only windows. Default 1.
+                                    only windows or after. Default 1.
                                   format: int64
                                   minimum: 0.0
                                   type: integer
@@ -4122,7 +4942,7 @@ spec:
                     description: It could be promoted now, and waits only for them.
                     type: boolean
                   replaced:
-                    description: Its own pods are replaced, and it waits only for those revisions.
+                    description: Its own pods are replaced and baked, and it waits only for those revisions.
                     type: boolean
                   revisions:
                     description: Their revisions that are promoted with this one.
@@ -4339,6 +5159,156 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  name: rolloutfreezes.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutFreeze
+    plural: rolloutfreezes
+    singular: rolloutfreeze
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.by
+      name: By
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          While it exists, no rollout in its namespace starts, leaves a step or begins
+          its promotion. rollgate freeze creates it.
+        properties:
+          spec:
+            description: Why, and for how long.
+            properties:
+              by:
+                description: Who has declared it. Only your own user name is accepted.
+                type: string
+              reason:
+                description: Why. Whoever waits is shown this.
+                maxLength: 300
+                minLength: 1
+                type: string
+              until:
+                description: "When it ends. Default: when it is deleted, as by rollgate unfreeze."
+                format: date-time
+                type: string
+            required:
+            - reason
+            type: object
+          status:
+            description: Whether Rollgate has taken note of it.
+            properties:
+              observedGeneration:
+                description: The generation that Rollgate's leader obeys.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: RolloutFreeze
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterrolloutfreezes.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: ClusterRolloutFreeze
+    plural: clusterrolloutfreezes
+    singular: clusterrolloutfreeze
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.by
+      name: By
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          While it exists, no rollout in any namespace starts, leaves a step or begins
+          its promotion. rollgate freeze -A creates it.
+        properties:
+          spec:
+            description: Why, and for how long.
+            properties:
+              by:
+                description: Who has declared it. Only your own user name is accepted.
+                type: string
+              reason:
+                description: Why. Whoever waits is shown this.
+                maxLength: 300
+                minLength: 1
+                type: string
+              until:
+                description: "When it ends. Default: when it is deleted, as by rollgate unfreeze."
+                format: date-time
+                type: string
+            required:
+            - reason
+            type: object
+          status:
+            description: Whether Rollgate has taken note of it.
+            properties:
+              observedGeneration:
+                description: The generation that Rollgate's leader obeys.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: ClusterRolloutFreeze
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: rollgate/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: rolloutlogs.logs.rollgate.dev
 spec:
   group: logs.rollgate.dev
@@ -4427,8 +5397,8 @@ rules:
 - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [get, list, watch, patch]}
 - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [get, list, watch, patch, create, delete]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [rollgate.dev], resources: [rolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status], verbs: [patch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutplans, rolloutfreezes], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status, rolloutfreezes/status], verbs: [patch]}
 ---
 # Source: rollgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -4443,8 +5413,8 @@ rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
-- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans, clusterrolloutfreezes], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status, clusterrolloutfreezes/status], verbs: [patch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - apiGroups: [admissionregistration.k8s.io]
@@ -4464,6 +5434,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
@@ -4491,11 +5462,13 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: rollgate/templates/user-roles.yaml
 # For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
+# They may also declare a freeze, and lift one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -4505,6 +5478,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
@@ -4519,6 +5493,7 @@ metadata:
     app.kubernetes.io/instance: rollgate
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, update, patch]}
 - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
@@ -6047,6 +7022,26 @@ spec:
     reason: Forbidden
     message: a decision carries the name of the person who makes it
 ---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rollgate-freeze
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [rollgate.dev], apiVersions: [v1], resources: [rolloutfreezes, clusterrolloutfreezes], operations: [CREATE, UPDATE]}
+  validations:
+  - expression: >-
+      object.spec.?by.orValue(request.userInfo.username) == request.userInfo.username
+      || (oldObject != null && oldObject.spec == object.spec)
+    reason: Forbidden
+    message: a freeze carries the name of the person who declares or changes it; put your own in spec.by, or leave that out
+---
 # Source: rollgate/templates/audit.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -6154,6 +7149,22 @@ metadata:
     app.kubernetes.io/instance: rollgate
 spec:
   policyName: rollgate-revision
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["rollgate-system"]}
+---
+# Source: rollgate/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rollgate-freeze
+  labels:
+    app.kubernetes.io/name: rollgate
+    app.kubernetes.io/instance: rollgate
+spec:
+  policyName: rollgate-freeze
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

@@ -210,7 +210,8 @@ async fn lead(
     let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
     let Settings { egress_allow: allowed, api_url, webhook_configuration, .. } = settings;
     let calls = tasks::Settings { allowed, own_namespace: namespace.clone(), api_url, webhook_configuration };
-    let context = tasks::Context::new(cluster.clone(), calls).with_proxy(proxy);
+    let context =
+        tasks::Context::new(cluster.clone(), calls).with_proxy(proxy).with_log_namespaces(settings.log_namespaces);
     let context = context.with_outreach(settings.reports.outreach(settings.dashboard_url));
     let context = Arc::new(context.with_web_identity(settings.aws_token_file));
     let scope = worker::Scope {

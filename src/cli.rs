@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod findings;
 mod free;
+mod freeze;
 mod history;
 mod import;
 mod input;
@@ -90,6 +91,11 @@ enum Command {
     Retry(decide::Arguments),
     /// Skip every gate and step that remains; needs the verb bypass
     Bypass(decide::Arguments),
+    /// Keep every rollout of a namespace, or of all, from starting, leaving a step or beginning its promotion
+    Freeze(freeze::Arguments),
+    /// Lift the freezes that `freeze` has declared there
+    #[command(visible_alias = "thaw")]
+    Unfreeze(freeze::Scope),
     /// Put back the stable template, or that of a kept revision
     Undo(undo::Arguments),
     /// Replace the stable pods one by one, whether or not a change is held
@@ -190,6 +196,8 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<()> {
         Command::Resume(arguments) => decide::run(&session.await?, Action::Resume, arguments).await,
         Command::Retry(arguments) => decide::run(&session.await?, Action::Retry, arguments).await,
         Command::Bypass(arguments) => decide::run(&session.await?, Action::Bypass, arguments).await,
+        Command::Freeze(arguments) => freeze::run(&session.await?, arguments).await,
+        Command::Unfreeze(scope) => freeze::lift(&session.await?, scope).await,
         Command::Undo(arguments) => undo::run(&session.await?, arguments).await,
         Command::Restart(arguments) => restart::run(&session.await?, arguments).await,
         Command::History(arguments) => history::run(&session.await?, arguments).await,

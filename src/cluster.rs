@@ -9,6 +9,7 @@ pub mod lease;
 mod logs;
 pub mod metrics;
 pub mod outage;
+mod precedents;
 pub(crate) mod snapshot;
 pub mod watch;
 

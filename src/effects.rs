@@ -9,6 +9,6 @@ mod write;
 pub use self::{
     pace::Pace,
     query::Query,
-    task::{Baseline, JobRun, Measurement, Probing, Reading, Task, Work},
+    task::{Baseline, JobRun, LogReview, Measurement, Poll, Polled, Probing, Reading, Subject, Task, Work},
     write::{Change, Write},
 };

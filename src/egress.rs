@@ -40,6 +40,16 @@ const AGENT: HeaderValue = HeaderValue::from_static(concat!("rollgate/", env!("C
 #[error("{0}")]
 pub struct Failure(pub String);
 
+impl Failure {
+    fn too_large() -> Self {
+        failure(format!("the reply is cut short, or larger than {} KiB", LARGEST_REPLY / 1024))
+    }
+
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.0 == Self::too_large().0
+    }
+}
+
 pub fn failure(cause: impl ToString) -> Failure {
     Failure(cause.to_string())
 }
@@ -112,8 +122,7 @@ async fn receive(
 ) -> Result<Reply, Failure> {
     let (mut head, body) = response.await.map_err(|error| failure(explained(&error)))?.into_parts();
     let body = Limited::new(body, LARGEST_REPLY).collect().await;
-    let body =
-        body.map_err(|_| failure(format!("the reply is cut short, or larger than {} KiB", LARGEST_REPLY / 1024)))?;
+    let body = body.map_err(|_| Failure::too_large())?;
     head.headers.extend(body.trailers().cloned().unwrap_or_default());
     Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
 }

@@ -1,7 +1,7 @@
 //! Rollgate: a Kubernetes admission gate for progressive delivery.
 //!
 //! The modules are layers, and each imports only from those before it:
-//! `model`; `workloads`, `traffic` and `files`; `effects`; `engine`, `import` and `view`; `driver`, `memory` and `admission`;
+//! `model`; `workloads`, `traffic`, `logs` and `files`; `effects`; `engine`, `import` and `view`; `driver`, `memory` and `admission`;
 //! `cluster`; `egress` and `certs`; `tasks`; `worker` and `server`; `app`; `cli`. `tests/layers.rs` enforces that.
 //! Up to `admission` there is no I/O and no clock.
 
@@ -16,6 +16,8 @@ pub mod egress;
 pub mod engine;
 pub mod files;
 pub mod import;
+#[doc(hidden)]
+pub mod logs;
 pub mod memory;
 pub mod model;
 pub mod server;

@@ -19,8 +19,11 @@ pub(crate) use self::{
 };
 pub use self::{
     marks::{hold, meta, split},
-    plan::{alert, analysis, compare, custom_router, hook, promql, routing, schedule, source, step, template},
-    revision::{callback, decision, status},
+    plan::{
+        after, alert, analysis, blocker, compare, custom_router, declared_freeze, hook, logs, promql, routing,
+        schedule, source, step, template,
+    },
+    revision::{callback, decision, precedent, status},
     values::{amount, handle, hash, json, kind, names, selector, span},
 };
 #[doc(hidden)]

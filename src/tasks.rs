@@ -1,11 +1,15 @@
 //! Slow work that the engine asks for. Each task gives one reading.
 
 mod alert;
+mod blocker;
 mod caller;
 mod cloud_watch;
 mod hook;
 pub(crate) mod job;
 pub mod load;
+mod logs;
+mod polls;
+pub(crate) mod precedents;
 mod probe;
 mod prometheus;
 pub(crate) mod record;
@@ -14,9 +18,13 @@ mod web;
 
 use std::{path::PathBuf, sync::Arc};
 
+use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 
-use self::caller::{Caller, Errand};
+use self::{
+    caller::{Caller, Errand},
+    polls::Polls,
+};
 use crate::{
     cluster::Cluster,
     effects::{Reading, Task, Work},
@@ -30,6 +38,7 @@ const MOST_QUERIES: usize = 16;
 const MOST_JOBS: usize = 64;
 const MOST_CALLS: usize = 64;
 const MOST_ALERTS: usize = 64;
+const MOST_LOG_REVIEWS: usize = 4;
 const MOST_ANNOUNCEMENTS: usize = 256;
 
 pub struct Settings {
@@ -46,6 +55,10 @@ pub struct Context {
     pub(crate) outreach: Outreach,
     proxy: Option<Proxy>,
     sign_ins: SignIns,
+    /// Where checks may judge logs. `*` is everywhere.
+    log_namespaces: Vec<String>,
+    polls: Polls,
+    log_reviews: Semaphore,
     probes: Semaphore,
     queries: Semaphore,
     jobs: Semaphore,
@@ -56,11 +69,26 @@ pub struct Context {
 
 impl Context {
     pub fn new(cluster: Cluster, settings: Settings) -> Self {
-        let [probes, queries, jobs, calls, alerts, announcements] =
-            [MOST_PROBES, MOST_QUERIES, MOST_JOBS, MOST_CALLS, MOST_ALERTS, MOST_ANNOUNCEMENTS].map(Semaphore::new);
-        let (sign_ins, announcements) = (SignIns::default(), Arc::new(announcements));
-        let outreach = Outreach::default();
-        Self { cluster, settings, outreach, proxy: None, sign_ins, probes, queries, jobs, calls, alerts, announcements }
+        Self {
+            cluster,
+            settings,
+            outreach: Outreach::default(),
+            proxy: None,
+            sign_ins: SignIns::default(),
+            log_namespaces: Vec::new(),
+            polls: Polls::default(),
+            log_reviews: Semaphore::new(MOST_LOG_REVIEWS),
+            probes: Semaphore::new(MOST_PROBES),
+            queries: Semaphore::new(MOST_QUERIES),
+            jobs: Semaphore::new(MOST_JOBS),
+            calls: Semaphore::new(MOST_CALLS),
+            alerts: Semaphore::new(MOST_ALERTS),
+            announcements: Arc::new(Semaphore::new(MOST_ANNOUNCEMENTS)),
+        }
+    }
+
+    pub(crate) fn with_log_namespaces(self, log_namespaces: Vec<String>) -> Self {
+        Self { log_namespaces, ..self }
     }
 
     pub(crate) fn with_proxy(self, proxy: Option<Proxy>) -> Self {
@@ -77,13 +105,16 @@ impl Context {
 
     async fn perform(&self, namespace: &str, task: &Task) -> Reading {
         let turns = match task.work {
-            Work::Probe(_) => &self.probes,
-            Work::Query(..) | Work::Count(..) => &self.queries,
-            Work::Job(_) => &self.jobs,
-            Work::Call { .. } => &self.calls,
-            Work::Alert(..) => &self.alerts,
+            Work::Probe(_) => Some(&self.probes),
+            Work::Query(..) | Work::Count(..) => Some(&self.queries),
+            Work::Job(_) => Some(&self.jobs),
+            Work::Call { .. } => Some(&self.calls),
+            Work::Alert(..) => Some(&self.alerts),
+            Work::Logs(_) => Some(&self.log_reviews),
+            // Most only wait for another's call, and the calls are counted there.
+            Work::Poll(_) => None,
         };
-        let _turn = turns.acquire().await;
+        let _turn = OptionFuture::from(turns.map(Semaphore::acquire)).await;
         self.work(namespace, task).await.unwrap_or_else(|failure| Reading::Error(failure.0))
     }
 
@@ -102,6 +133,8 @@ impl Context {
             Work::Job(run) => job::run(&self.cluster, namespace, run).await,
             Work::Call { hook, payload, token } => hook::run(caller, hook, payload, token.as_deref()).await,
             Work::Alert(target, message) => alert::run(caller, target, message).await,
+            Work::Logs(review) => Box::pin(logs::run(self, namespace, review)).await,
+            Work::Poll(poll) => Ok(Box::pin(self.polls.ask(caller, poll)).await),
         }
     }
 

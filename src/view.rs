@@ -1,6 +1,7 @@
 //! How plans and revisions are put to people. The command line and the dashboard say the same things.
 
 pub mod diff;
+pub(crate) mod precedents;
 pub(crate) mod record;
 pub mod reference;
 pub(crate) mod snapshot;
@@ -60,6 +61,9 @@ pub(crate) fn next_command_for(
         }
         _ if status.delay.is_some_and(|it| [DelayReason::Queue, DelayReason::Release].contains(&it.reason)) => {
             vec![(Needs::Reading, "rollgate list -A, to see the rollouts that it waits for".into())]
+        }
+        _ if status.is_baking() && status.outcome.is_none() => {
+            vec![(Needs::Reading, format!("rollgate wait {target}")), decide(Action::Rollback, "rollback")]
         }
         _ => vec![(Needs::Reading, format!("rollgate wait {target}"))],
     };

@@ -4,6 +4,7 @@ mod copies;
 mod crowd;
 pub mod drive;
 mod feeds;
+mod freezes;
 mod guarded_patch;
 mod halt;
 mod idle;
@@ -88,6 +89,7 @@ struct Shared {
     copies: Arc<Copies>,
     crowd: Mutex<crowd::Crowd>,
     feeds: Feeds,
+    freezes: freezes::Freezes,
     lanes: Lanes,
     queue: Queue,
     slots: Option<Slots>,
@@ -116,12 +118,14 @@ pub async fn run(cluster: Cluster, fence: Fence, context: Arc<Context>, scope: S
         copies,
         crowd: Mutex::default(),
         feeds: Feeds::default(),
+        freezes: Default::default(),
         lanes: Lanes::default(),
         queue: Queue::default(),
         slots,
     });
     let mut tasks = JoinSet::new();
-    let (for_feeds, for_records) = (shared.clone(), shared.clone());
+    let (for_feeds, for_freezes, for_records) = (shared.clone(), shared.clone(), shared.clone());
+    tasks.spawn(async move { freezes::follow_all(&for_freezes).await });
     tasks.spawn(async move { for_feeds.feeds.run(&for_feeds.cluster).await });
     tasks.spawn(async move { records::deliver_all(&for_records).await });
     loop {

@@ -19,7 +19,7 @@ type Layers = &'static [&'static [&'static str]];
 #[rustfmt::skip]
 const CRATE: Layers = &[
     &["model"],
-    &["workloads", "traffic", "files"],
+    &["workloads", "traffic", "logs", "files"],
     &["effects"],
     &["engine", "import", "view"],
     &["driver", "memory", "admission"],

@@ -10,6 +10,7 @@ mod faults;
 mod flood;
 mod herd;
 mod idle;
+mod logs;
 mod node;
 mod reaction;
 mod requests;
@@ -36,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Group = (&'static str, fn(&Bench));
 
 /// The last two run only when they are named.
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 13] = [
     ("update", admission::update),
     ("review", admission::review),
     ("flood", flood::run),
@@ -46,6 +47,7 @@ const GROUPS: [Group; 12] = [
     ("node", node::run),
     ("many", throughput::many),
     ("endurance", throughput::endurance),
+    ("logs", logs::run),
     ("idle", idle::run),
     ("restarts", restarts::run),
     ("soak", soak::run),

@@ -58,6 +58,10 @@ jobs:
   # Where checks may run Jobs. "*" means everywhere.
   namespaces: []
 
+logs:
+  # Where checks may judge pods' logs. Whoever reads revisions there then sees masked errors. "*" means everywhere.
+  namespaces: []
+
 flagger:
   # The namespaces for which the API also serves Flagger's gates and load tests. "*" means all.
   namespaces: []

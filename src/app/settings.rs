@@ -43,6 +43,9 @@ pub struct Settings {
     /// Those of them in which Secrets that opt in are copied too
     #[arg(long, env = "ROLLGATE_SECRET_SNAPSHOT_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
     pub(super) secret_snapshot_namespaces: Vec<String>,
+    /// Let checks judge pods' logs in these namespaces, separated by commas, or * for all [default: none]
+    #[arg(long, env = "ROLLGATE_LOG_NAMESPACES", value_delimiter = ',', value_parser = namespace_or_all)]
+    pub(super) log_namespaces: Vec<String>,
     /// A further kind of route, as JSON in the form of the chart's value routers. Repeat it for each
     #[arg(long = "router", env = "ROLLGATE_ROUTER", value_name = "JSON")]
     pub(super) routers: Vec<CustomRouter>,

@@ -1,21 +1,29 @@
-//! Whether the server could run a plan's checks, hooks and alerts. None of their addresses is contacted.
+//! Whether the server could run a plan's checks, hooks, alerts, blockers and `after`. None of their addresses is contacted.
 
 use http::Uri;
 
 use super::{
     Session,
-    findings::{Findings, Health},
+    findings::{Findings, Health, Judgement},
     installation::{Choices, Server},
 };
 use crate::{
-    cluster::Place,
+    cluster::{self, Place},
     egress::{credentials::Credentials, guard},
     engine::diagnosis::Outlook,
-    model::{analysis::SecretRef, hook::HookType, kind::Kind},
-    tasks::job,
+    model::{
+        analysis::SecretRef,
+        blocker::OnError,
+        hook::HookType,
+        kind::Kind,
+        logs::logs_are_off_in,
+        marks::{PRECEDES, listed_in},
+    },
+    tasks::{job, precedents::lack_of_consent},
 };
 
-/// What a check, a hook or an alert needs.
+/// What one of them needs.
+#[derive(Default)]
 struct Call<'a> {
     title: String,
     /// The rollout cannot go on without it.
@@ -23,6 +31,7 @@ struct Call<'a> {
     url: Option<&'a str>,
     secret: Option<&'a SecretRef>,
     cron_job: Option<&'a str>,
+    reads_logs: bool,
 }
 
 enum Lack {
@@ -39,23 +48,48 @@ pub async fn check(session: &Session, choices: &Choices, outlook: &Outlook, find
         url: check.url(),
         secret: check.secret(),
         cron_job: check.job.as_ref().map(|job| job.cron_job.as_str()),
+        reads_logs: check.logs.is_some(),
     });
     let hooks = plan.spec.hooks.iter().map(|hook| Call {
         title: format!("hook {}", hook.name),
         decides: ![HookType::PostRollout, HookType::Rollback, HookType::Event].into_iter().any(|kind| hook.is(kind)),
         url: Some(&hook.url),
         secret: hook.secret_ref.as_ref(),
-        cron_job: None,
+        ..Call::default()
     });
     let alerts = plan.spec.alerts.iter().map(|alert| Call {
         title: format!("alert {}", alert.name),
         decides: false,
         url: alert.url.as_deref(),
         secret: alert.secret_ref.as_ref(),
-        cron_job: None,
+        ..Call::default()
     });
+    let blockers = plan.spec.blockers.iter().filter_map(|blocker| {
+        let ((url, secret), title) = (blocker.server()?, format!("blocker {}", blocker.name));
+        Some(Call {
+            title,
+            decides: blocker.on_error != Some(OnError::Pass),
+            url: Some(url),
+            secret,
+            ..Call::default()
+        })
+    });
+    let (abroad, at_home): (Vec<_>, Vec<_>) =
+        plan.spec.all_gates().flat_map(|gate| &gate.after).partition(|it| it.url.is_some());
+    let abroad = abroad.into_iter().map(|after| Call {
+        title: format!("after {}", after.place()),
+        decides: true,
+        url: after.url.as_deref(),
+        secret: after.secret_ref.as_ref(),
+        ..Call::default()
+    });
+    for namespace in
+        at_home.iter().filter_map(|it| it.namespace_for(&session.namespace)).filter(|it| *it != session.namespace)
+    {
+        findings.add("after", consent(session, &namespace).await);
+    }
     let is_of_cluster_plan = plan.kind == Kind::ClusterPlan.name();
-    for mut call in checks.chain(hooks).chain(alerts) {
+    for mut call in checks.chain(hooks).chain(alerts).chain(blockers).chain(abroad) {
         // The canary's Service does not exist yet.
         call.url.take_if(|url| is_on(url, outlook.canary_service.as_deref()));
         let title = &call.title;
@@ -74,6 +108,12 @@ pub async fn check(session: &Session, choices: &Choices, outlook: &Outlook, find
     }
 }
 
+async fn consent(session: &Session, namespace: &str) -> cluster::Result<Judgement> {
+    let (object, own) = (session.cluster.get(Place::new(Kind::Namespace, "", namespace)).await?, &session.namespace);
+    let agrees = listed_in(&object.unwrap_or_default(), PRECEDES).any(|it| it == own);
+    Ok(if agrees { Ok(format!("namespace {namespace} lets {own} ask")) } else { Err(lack_of_consent(namespace, own)) })
+}
+
 fn is_on(url: &str, service: Option<&str>) -> bool {
     url.parse::<Uri>().is_ok_and(|url| service.is_some() && url.host().and_then(|it| it.split('.').next()) == service)
 }
@@ -84,12 +124,15 @@ async fn examine(
     is_of_cluster_plan: bool,
     call: &Call<'_>,
 ) -> Result<(), Lack> {
-    if call.url.is_none() && call.secret.is_none() && call.cron_job.is_none() {
+    if call.url.is_none() && call.secret.is_none() && call.cron_job.is_none() && !call.reads_logs {
         return Ok(());
     }
     let (cluster, namespace) = (&session.cluster, session.namespace.as_str());
     let server =
         server.ok_or_else(|| Lack::Possible("not checked: you may not read the installation's values".into()))?;
+    if call.reads_logs && !server.log_namespaces.iter().any(|it| it == "*" || it == namespace) {
+        return Err(Lack::Certain(logs_are_off_in(namespace)));
+    }
     if let Some(url) = call.url.and_then(|url| url.parse::<Uri>().ok()) {
         let services_of = Some(namespace).filter(|_| !is_of_cluster_plan || call.secret.is_none());
         if !guard::foresee(cluster, &server.allowed, services_of, &url).await.map_err(|it| Lack::Certain(it.0))? {

@@ -11,6 +11,7 @@ use super::{
     Session,
     findings::{Finding, Findings, Health},
     free::server_answers,
+    freeze,
     installation::{self, Choices},
     inventory,
     outlook::{Examiner, Pretence},
@@ -63,6 +64,9 @@ pub async fn run(session: &Session, Arguments { target, all, all_namespaces, pla
         Ok(Ok(format!("{user} in {}: approve {approve}, bypass {bypass}, stop {stop}", session.namespace)))
     };
     findings.add("your rights", rights.await);
+    for freeze in freeze::in_force(session, if all_namespaces { "" } else { &session.namespace }).await {
+        findings.push("freeze", Health::Warning, &freeze);
+    }
     if let Some(target) = &target {
         check_workload(session, target, &choices, plan.as_deref(), &mut findings).await?;
     }

@@ -46,6 +46,8 @@ pub struct Server {
     pub namespace: String,
     pub account: User,
     pub allowed: Vec<Allowed>,
+    /// Where checks may judge logs. `*` is everywhere.
+    pub log_namespaces: Vec<String>,
 }
 
 impl Choices {
@@ -108,6 +110,7 @@ pub async fn check(session: &Session, findings: &mut Findings) -> Choices {
             namespace: found.namespace.clone(),
             account: found.account(),
             allowed: flag("--egress-allow=").flat_map(|it| it.split(',')).filter_map(|it| it.parse().ok()).collect(),
+            log_namespaces: scope("--log-namespaces=").0,
         }),
         configuration: found.configuration,
     }
@@ -215,6 +218,8 @@ impl Installation<'_> {
             ("get", Kind::Plan),
             ("get", Kind::ClusterPlan),
             ("get", Kind::Namespace),
+            ("watch", Kind::Freeze),
+            ("watch", Kind::ClusterFreeze),
         ];
         let mut missing = Vec::new();
         for (verb, kind) in patched.map(|kind| ("patch", kind)).chain(others) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Session, inventory,
+    Session, freeze, inventory,
     output::{self, Format, Tone, complain},
 };
 use crate::{
@@ -126,6 +126,7 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<()> {
     if output.print(|| json!({"items": entries}))? {
         return Ok(());
     }
+    freeze::in_force(session, scope).await.iter().for_each(complain);
     if entries.is_empty() {
         let place = if all_namespaces { "any namespace".into() } else { format!("namespace {scope}") };
         complain(if phase.is_empty() && gate.is_empty() && selector.is_none() {

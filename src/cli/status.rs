@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    Session,
+    Session, freeze,
     output::{self, Format, Tone, say_in},
     protection,
     target::{Snapshot, Target},
@@ -111,6 +111,9 @@ async fn describe(session: &Session, target: &Target, snapshot: &Snapshot) -> Ve
     let standing = standing(session, snapshot).await;
     let mut rows = vec![row("Workload", format!("{target} in {}: {standing}", session.namespace))];
     rows.extend(snapshot.unrecorded().map(|cause| row("Blocked", cause).toned(Tone::Bad)));
+    let freezes = freeze::in_force(session, &session.namespace).await.into_iter();
+    let is_told = |freeze: &String| snapshot.latest().is_some_and(|it| it.status.message.contains(freeze));
+    rows.extend(freezes.filter(|it| !is_told(it)).map(|it| row("Freeze", it).toned(Tone::Waiting)));
     let outage = snapshot.workload.hold.as_ref().and_then(|hold| hold.outage.as_ref());
     rows.extend(outage.map(|cause| row("Outage", cause).toned(Tone::Bad)));
     if snapshot.latest().is_none_or(|it| it.is_finished()) {
@@ -264,11 +267,10 @@ pub fn summary(revision: &Revision) -> Vec<Row> {
             Verdict::Failed => Tone::Bad,
             _ => Tone::Waiting,
         };
-        row(
-            "Check",
-            format!("{}{}, at step {}: {:?}: {}", check.name, limits.concat(), check.step, check.result, check.message),
-        )
-        .toned(tone)
+        let is_of_bake = status.plan.as_ref().is_some_and(|plan| plan.spec.bake_step() == check.step);
+        let when = if is_of_bake { "in the bake".to_owned() } else { format!("at step {}", check.step) };
+        row("Check", format!("{}{}, {when}: {:?}: {}", check.name, limits.concat(), check.result, check.message))
+            .toned(tone)
     }));
     rows.extend(status.hooks.iter().filter_map(|hook| {
         let about = row("Report", format!("hook {}: {}", hook.name, hook.message));

@@ -42,6 +42,9 @@ pub struct Arguments {
     /// First wait until each workload's annotation rollgate.dev/release has this value
     #[arg(long)]
     release: Option<String>,
+    /// Do not wait for the plan's bake, during which the change can still be rolled back
+    #[arg(long)]
+    no_bake: bool,
 }
 
 struct Waiting<'a> {
@@ -114,7 +117,7 @@ impl Waiting<'_> {
 
     async fn follow(&self, target: &Target, template: Option<String>) -> Result<()> {
         let (session, Arguments { release, timeout, .. }) = (self.session, self.arguments);
-        let wait = Wait { release: release.clone(), template, ..Wait::default() };
+        let wait = Wait { release: release.clone(), template, skips_bake: self.arguments.no_bake, ..Wait::default() };
         let mut follower = Follower::new(&session.cluster, &session.namespace, &target.0, wait);
         let (mut last, mut has_connected) = (String::new(), self.arguments.target.is_none());
         self.record(target, "the Kubernetes API has not answered yet".into());

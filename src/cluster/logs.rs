@@ -30,6 +30,23 @@ impl Cluster {
         Ok(stream.map_err(|_| Error::Unreachable(format!("no answer within {CALL_DEADLINE:?}")))??)
     }
 
+    /// At most so many bytes, within so much time. Otherwise it says why not.
+    pub(crate) async fn read_log(
+        &self,
+        namespace: &str,
+        pod: &str,
+        params: &LogParams,
+        (most_bytes, patience): (u64, Duration),
+    ) -> std::result::Result<Vec<u8>, String> {
+        let read = async {
+            let (stream, mut bytes) =
+                (self.log(namespace, pod, params).await.map_err(|it| it.to_string())?, Vec::new());
+            Box::pin(stream).take(most_bytes).read_to_end(&mut bytes).await.map_err(|it| it.to_string())?;
+            Ok(bytes)
+        };
+        tokio::time::timeout(patience, read).await.unwrap_or_else(|_| Err(format!("no answer within {patience:?}")))
+    }
+
     /// Answers [`Query::log_of`]. Every failure is a refusal, so that it holds up nothing else.
     pub(super) async fn last_lines(&self, namespace: &str, query: &Query) -> Result<Value> {
         let (pod, wanted) = (query.field.as_ref().map_or("", |(_, name)| name), &query.labels.match_labels);
@@ -39,14 +56,7 @@ impl Cluster {
             tail_lines: Some(kept_log::MOST_LINES),
             ..LogParams::default()
         };
-        let read = async {
-            let (stream, mut bytes) =
-                (self.log(namespace, pod, &params).await.map_err(|it| it.to_string())?, Vec::new());
-            Box::pin(stream).take(MOST_BYTES).read_to_end(&mut bytes).await.map_err(|it| it.to_string())?;
-            Ok(bytes)
-        };
-        let bytes = tokio::time::timeout(KUBELET_PATIENCE, read).await;
-        let bytes = bytes.unwrap_or_else(|_| Err(format!("no answer within {KUBELET_PATIENCE:?}")));
+        let bytes = self.read_log(namespace, pod, &params, (MOST_BYTES, KUBELET_PATIENCE)).await;
         let bytes = bytes.map_err(|message| Error::Refused { code: 502, message })?;
         Ok(json!({"items": [{"metadata": {"name": pod}, "text": kept_log::tail(&String::from_utf8_lossy(&bytes))}]}))
     }

@@ -1,15 +1,25 @@
 //! Slow work that the engine asks for, and what comes back.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::{
-    alert::{Alert, Message},
-    analysis::Check,
-    compare::Tally,
-    hook::Hook,
-    source::{Probe, Prometheus},
-    span::Span,
+use crate::{
+    logs::Finding,
+    model::{
+        alert::{Alert, Message},
+        analysis::{Check, SecretRef},
+        blocker::{Alerts, Series},
+        compare::Tally,
+        hook::Hook,
+        logs::{KnownErrors, Logs},
+        precedent::Precedent,
+        selector::Selector,
+        source::{Probe, Prometheus},
+        span::Span,
+    },
 };
 
 /// One measurement or call. The worker runs it for as long as the engine keeps asking for an equal one.
@@ -47,6 +57,50 @@ pub enum Work {
         token: Option<String>,
     },
     Alert(Alert, Box<Message>),
+    Logs(Box<LogReview>),
+    Poll(Box<Poll>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogReview {
+    pub rule: Logs,
+    pub interval: Span,
+    /// The pods to judge. The trial before the canary has none.
+    pub canary: Option<Selector>,
+    /// With none, they are being replaced or are gone.
+    pub stable: Option<Selector>,
+    /// From an earlier measurement, for when stable has no pod to read.
+    pub remembered: Option<KnownErrors>,
+}
+
+/// A question that many workloads have. Any answer that is younger than `interval` will do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Poll {
+    pub subject: Subject,
+    pub interval: Span,
+    /// Whose precedents are wanted, as in `deploy/web`.
+    pub workload: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Subject {
+    Alerts(Alerts),
+    Series(Series),
+    /// The revisions of a namespace, in this cluster or behind another's HTTP API.
+    Revisions {
+        namespace: String,
+        api: Option<(String, SecretRef)>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Polled {
+    Quiet,
+    /// What fires, in words.
+    Firing(String),
+    Precedents(Vec<Precedent>),
+    /// Why there is no answer.
+    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,4 +165,7 @@ pub enum Reading {
         p99: Span,
         first_failure: String,
     },
+    Logs(Arc<(Finding, KnownErrors)>),
+    /// With the time of the answer, which others may have had first.
+    Polled(Timestamp, Polled),
 }

@@ -80,6 +80,27 @@ pub(crate) fn weigh_alone(
     }
 }
 
+/// For the bake. A late failure would drown in the sum of all intervals, so each is also judged by itself, as one of `looks`.
+pub(crate) fn weigh_against_before(
+    check: &Check,
+    compare: &Compare,
+    evidence: &mut Evidence,
+    (latest, before): (Tally, Tally),
+    looks: u32,
+) -> (Verdict, String) {
+    (evidence.canary, evidence.stable) = (evidence.canary.plus(latest), before);
+    let counts = |own: Tally| {
+        let (bad, total) = (before.bad, before.total);
+        format!("{} of {} requests were bad, and before the promotion {bad} of stable's {total}", own.bad, own.total)
+    };
+    let parts = [(latest, looks.saturating_mul(2)), (evidence.canary, 2)];
+    match parts.into_iter().find(|(own, looks)| compare.is_worse_than_before(*own, before, *looks)) {
+        _ if latest.total == 0 => without_data(check, "the new pods had no requests"),
+        Some((own, _)) => (Verdict::Failed, format!("it is worse than stable was: {}", counts(own))),
+        None => (Verdict::Passed, format!("it is not worse than stable was: {}", counts(evidence.canary))),
+    }
+}
+
 /// The one number that stands for a reading in a chart.
 pub(crate) fn value(reading: &Reading) -> Option<f64> {
     let percent = |part: u32, all: u32| 100.0 * f64::from(part) / f64::from(all);
@@ -87,6 +108,7 @@ pub(crate) fn value(reading: &Reading) -> Option<f64> {
         Reading::Number(value) => *value,
         Reading::Requests { sent, failed, .. } => percent(sent.saturating_sub(*failed), *sent),
         Reading::Counts { canary, .. } => percent(canary.bad, canary.total),
+        Reading::Logs(found) => found.0.new_lines.into(),
         _ => return None,
     };
     value.is_finite().then_some(value)
@@ -101,7 +123,11 @@ pub(crate) fn judge(check: &Check, reading: &Reading) -> (Verdict, String) {
         Reading::Ran { has_succeeded, message } => {
             (if *has_succeeded { Verdict::Passed } else { Verdict::Failed }, one_line(message, 300))
         }
-        Reading::Empty | Reading::Agreed | Reading::Counts { .. } => no_data("the result is empty"),
+        Reading::Logs(found) if found.0.result == Verdict::NoData => no_data(&found.0.message),
+        Reading::Logs(found) => (found.0.result, found.0.message.clone()),
+        Reading::Empty | Reading::Agreed | Reading::Counts { .. } | Reading::Polled(..) => {
+            no_data("the result is empty")
+        }
         Reading::Number(value) if value.is_nan() => no_data("the result is NaN, as from a ratio with no traffic"),
         Reading::Number(value) => match (min.filter(|min| value < min), max.filter(|max| value > max)) {
             (Some(min), _) => (Verdict::Failed, format!("{value} is below the minimum of {min}")),
@@ -133,10 +159,10 @@ impl Task {
             (_, Reading::Counts { canary, .. }) => canary.bad > 0 || canary.total == 0,
             (Work::Probe(probing), _) => fails(&Check { probe: Some(probing.probe.clone()), ..Check::default() }),
             (Work::Query(check, _), _) => fails(check),
-            (Work::Job(_), _) => fails(&Check::default()),
+            (Work::Job(_) | Work::Logs(_), _) => fails(&Check::default()),
             (Work::Call { hook, .. }, Reading::Agreed) => hook.is(HookType::Rollback),
             (Work::Call { hook, .. }, _) => hook.is(HookType::Rollout) || hook.is(HookType::PreRollout),
-            (Work::Count(..) | Work::Alert(..), _) => false,
+            (Work::Count(..) | Work::Alert(..) | Work::Poll(_), _) => false,
         }
     }
 }

@@ -65,14 +65,14 @@ fn permits(allowed: &[Allowed], host: &str, address: IpAddr) -> bool {
 }
 
 /// The Service of `namespace` that a host names.
-pub(super) fn own_service<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
+pub(crate) fn own_service<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
     let (name, rest) = host.split_once('.').unwrap_or((host, namespace));
     let is_own =
         rest.strip_prefix(namespace).is_some_and(|suffix| ["", ".svc", ".svc.cluster.local"].contains(&suffix));
     (is_own && names::is_service_name(name)).then_some(name)
 }
 
-pub(super) fn host_and_port(url: &Uri) -> (String, u16) {
+pub(crate) fn host_and_port(url: &Uri) -> (String, u16) {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
     (host, url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }))
 }

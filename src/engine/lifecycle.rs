@@ -1,5 +1,6 @@
 //! A workload's life under Rollgate: between revisions, and one file for each stage of a revision.
 
+mod baking;
 mod between;
 mod edits;
 mod ending;

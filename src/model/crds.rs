@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    plan::definition,
+    plan::{declared_freeze::RolloutFreeze, definition},
     revision::{kept_log::RolloutLog, stored::RolloutRevision},
     values::{
         crd::{self, SCHEMA},
@@ -13,16 +13,19 @@ use super::{
 };
 
 pub fn all() -> [Value; 3] {
-    [definition::crd(), cluster_scoped(definition::crd()), crd::generate::<RolloutRevision>()]
+    let about = "A plan for any workload or Namespace that names it in the label rollgate.dev/plan.";
+    [definition::crd(), cluster_scoped(definition::crd(), Kind::ClusterPlan, about), crd::generate::<RolloutRevision>()]
 }
 
-/// Those of [`all`], and the one of the group `logs.rollgate.dev`.
+/// Those of [`all`], the freezes, and the one of the group `logs.rollgate.dev`.
 pub(crate) fn of_every_group() -> impl Iterator<Item = Value> {
-    all().into_iter().chain([crd::generate::<RolloutLog>()])
+    let freeze = crd::generate::<RolloutFreeze>();
+    let about = "While it exists, no rollout in any namespace starts, leaves a step or begins its promotion. rollgate freeze -A creates it.";
+    let freezes = [freeze.clone(), cluster_scoped(freeze, Kind::ClusterFreeze, about)];
+    all().into_iter().chain(freezes).chain([crd::generate::<RolloutLog>()])
 }
 
-fn cluster_scoped(mut crd: Value) -> Value {
-    let kind = Kind::ClusterPlan;
+fn cluster_scoped(mut crd: Value, kind: Kind, description: &str) -> Value {
     crd.put(&["metadata", "name"], format!("{}.rollgate.dev", kind.plural()));
     crd.put(&["spec", "scope"], "Cluster");
     crd.put(&["spec", "names", "kind"], kind.name());
@@ -30,10 +33,7 @@ fn cluster_scoped(mut crd: Value) -> Value {
     crd.put(&["spec", "names", "singular"], kind.name().to_lowercase());
     if let Some(schema) = crd.pointer_mut(SCHEMA) {
         schema.put(&["title"], kind.name());
-        schema.put(
-            &["description"],
-            "A plan for any workload or Namespace that names it in the label rollgate.dev/plan.",
-        );
+        schema.put(&["description"], description);
     }
     crd
 }

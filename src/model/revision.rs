@@ -6,6 +6,7 @@ pub mod decision;
 mod derived;
 pub(crate) mod kept_log;
 pub(crate) mod lineage;
+pub mod precedent;
 pub(crate) mod reason;
 mod signing;
 pub mod status;

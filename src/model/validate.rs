@@ -4,6 +4,7 @@ mod alerts;
 mod checks;
 pub(crate) mod doubts;
 mod faults;
+mod guards;
 mod hooks;
 #[doc(hidden)]
 pub mod plan_status;

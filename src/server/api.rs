@@ -8,6 +8,7 @@ pub mod flagger;
 pub(crate) mod issuers;
 mod listing;
 pub mod openapi;
+mod outcomes;
 mod revisions;
 mod rights;
 mod state;
@@ -26,7 +27,7 @@ pub fn router(cluster: Cluster, namespaces: Vec<String>, flagger: Flagger) -> Ro
     let api = Arc::new(Api { cluster, namespaces, flagger });
     let routes =
         openapi::routes().merge(if api.flagger.namespaces.is_empty() { Router::new() } else { flagger::routes() });
-    let serves = "GET /api/v1/revisions, GET /api/v1/namespaces/NS/revisions/NAME, GET /api/v1/namespaces/NS/deployments/NAME, daemonsets/NAME or statefulsets/NAME, POST to those with /ACTION, a revision's /diff, callbacks, /ca.crt, /api/v1/openapi.json, and with flagger.namespaces the endpoints of Flagger";
+    let serves = "GET /api/v1/revisions, GET /api/v1/namespaces/NS/revisions/NAME, GET /api/v1/namespaces/NS/deployments/NAME, daemonsets/NAME or statefulsets/NAME, POST to those with /ACTION, a revision's /diff, GET /api/v1/namespaces/NS/outcomes, callbacks, /ca.crt, /api/v1/openapi.json, and with flagger.namespaces the endpoints of Flagger";
     with_fallbacks(routes.with_state(api.clone()), serves).layer(map_response_with_state(api, count))
 }
 

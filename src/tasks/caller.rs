@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::Context;
 use crate::{
-    effects::{Task, Work},
+    effects::{Subject, Task, Work},
     egress::{
         Failure, Reply,
         credentials::Credentials,
-        failure,
+        failure, guard,
         outlet::Outlet,
         sign_in::{AwsService, Owner},
     },
@@ -120,6 +120,16 @@ impl Caller<'_> {
         }
     }
 
+    /// Whose credentials or Services a call would use. With nobody's, every caller gets the same answer.
+    pub fn owner(self, url: &str, secret: Option<&SecretRef>) -> Option<String> {
+        let (host, _) = guard::host_and_port(&url.parse().unwrap_or_default());
+        match secret {
+            Some(_) if self.is_installers() => Some("the installer".into()),
+            None if guard::own_service(&host, self.namespace).is_none() => None,
+            _ => Some(self.namespace.to_owned()),
+        }
+    }
+
     fn is_installers(self) -> bool {
         !matches!(self.errand, Errand::Task(task) if !task.is_of_cluster_plan)
     }
@@ -133,6 +143,8 @@ impl Caller<'_> {
         let Errand::Task(task) = self.errand else { return None };
         match &task.work {
             Work::Count(..) => Some(AwsService::Prometheus),
+            // Amazon's Alertmanager is part of that service.
+            Work::Poll(poll) if !matches!(poll.subject, Subject::Revisions { .. }) => Some(AwsService::Prometheus),
             Work::Query(check, _) if check.prometheus.is_some() => Some(AwsService::Prometheus),
             _ => (self.preset() == Some(Preset::CloudWatch)).then_some(AwsService::CloudWatch),
         }

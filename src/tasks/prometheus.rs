@@ -1,4 +1,4 @@
-//! Asks Prometheus for one number, or for both sides' requests.
+//! Asks Prometheus for one number, for both sides' requests, or for a blocker's series.
 
 use http::Request;
 use jiff::Timestamp;
@@ -9,6 +9,8 @@ use crate::{
     effects::Reading,
     egress::{Failure, failure},
     model::{
+        analysis::SecretRef,
+        blocker::Series,
         compare::Tally,
         json::{Json, one_line},
         promql::{self, Selectors},
@@ -28,10 +30,7 @@ pub async fn query(
     query: &str,
     at: Option<Timestamp>,
 ) -> Result<Reading, Failure> {
-    let time = at.map(|at| format!("&time={}", url_encoded(&at.to_string()))).unwrap_or_default();
-    let url = format!("{}/api/v1/query?query={}{time}", source.address.trim_end_matches('/'), url_encoded(query));
-    let request = Request::get(url).body(String::new()).map_err(failure)?;
-    let document = caller.fetch(source.secret_ref.as_ref(), request, &COMPLAINTS).await?;
+    let document = answer(caller, (&source.address, source.secret_ref.as_ref()), query, at).await?;
     if let Some(warning) = warning(&document).filter(|_| !source.ignore_warnings) {
         return Err(failure(format!(
             "the data may be partial, because the server warns: {}; to accept that, set prometheus.ignoreWarnings",
@@ -43,6 +42,30 @@ pub async fn query(
         "scalar" => single(&[&data["result"][1]]),
         "vector" => single(&data["result"].items().iter().map(|series| &series["value"][1]).collect::<Vec<_>>()),
         "matrix" | "string" => Err(failure("the query must give one number, and not a range or a string")),
+        _ => Err(failure("the reply is not one of Prometheus; check the address")),
+    }
+}
+
+async fn answer(
+    caller: Caller<'_>,
+    (address, secret): (&str, Option<&SecretRef>),
+    query: &str,
+    at: Option<Timestamp>,
+) -> Result<Value, Failure> {
+    let time = at.map(|at| format!("&time={}", url_encoded(&at.to_string()))).unwrap_or_default();
+    let url = format!("{}/api/v1/query?query={}{time}", address.trim_end_matches('/'), url_encoded(query));
+    caller.fetch(secret, Request::get(url).body(String::new()).map_err(failure)?, &COMPLAINTS).await
+}
+
+/// How many series a blocker's query returns.
+pub async fn series(caller: Caller<'_>, source: &Series) -> Result<usize, Failure> {
+    let document = answer(caller, (&source.address, source.secret_ref.as_ref()), &source.query, None).await?;
+    match (document["data"]["resultType"].text(), document["data"]["result"].items().len(), warning(&document)) {
+        ("vector" | "matrix", 0, Some(warning)) => {
+            Err(failure(format!("the data may be partial, because the server warns: {}", one_line(warning, 180))))
+        }
+        ("vector" | "matrix", count, _) => Ok(count),
+        ("scalar" | "string", ..) => Err(failure("the query always has a result; compare a series, as in rate > 2")),
         _ => Err(failure("the reply is not one of Prometheus; check the address")),
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Context;
-use crate::effects::{Measurement, Task};
+use crate::effects::{Measurement, Reading, Task};
 
 /// For each check. A comparison needs all of its results since the status was written, which is up to a minute ago.
 const MOST_KEPT: usize = 64;
@@ -65,7 +65,7 @@ impl Runner {
         self.measurements.drain(..self.measurements.len().saturating_sub(MOST_IN_ALL));
         let alike: Vec<usize> =
             (0..self.measurements.len()).filter(|index| self.measurements[*index].scope == new.scope).collect();
-        if alike.len() >= MOST_KEPT {
+        if alike.len() >= if matches!(new.reading, Reading::Polled(..)) { 1 } else { MOST_KEPT } {
             self.measurements.remove(alike[0]);
         }
         self.measurements.push(new);

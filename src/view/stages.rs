@@ -3,14 +3,18 @@
 use serde::Serialize;
 
 use crate::model::{
+    after::After,
     decision::Action,
     plan::{Gate, Plan},
     revision::Revision,
     selector::Selector,
     span::Span,
-    status::{Phase, RevisionStatus},
+    status::{DelayReason, Phase, RevisionStatus},
     step::Step,
 };
+
+/// They apply at every gate, and are shown before the first.
+const BLOCKERS: (u32, u8) = (0, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,7 +34,7 @@ pub struct Stage {
     /// The least time that it takes, apart from starting pods and waiting for people.
     pub takes: Span,
     pub state: State,
-    /// The step, and 0 for that step itself, 1 for its gate, 2 for the last gate and 3 for the promotion.
+    /// The step, and 0 for that step itself, 1 for its gate, 2 for the last gate, 3 for the promotion and 4 for the bake.
     #[serde(skip)]
     place: (u32, u8),
 }
@@ -40,7 +44,9 @@ pub fn of_plan(plan: &Plan, replicas: Option<u32>) -> Vec<Stage> {
     let gate = |action: Action, gate: Option<&Gate>, place| {
         gate.map(|it| stage(action.to_string(), rules(it), Span::ZERO, place))
     };
-    let mut stages = Vec::from_iter(gate(Action::ConfirmRollout, plan.rollout_gate(), (0, 1)));
+    let mut stages =
+        Vec::from_iter(blockers(plan).map(|detail| stage("blockers".into(), detail, Span::ZERO, BLOCKERS)));
+    stages.extend(gate(Action::ConfirmRollout, plan.rollout_gate(), (0, 1)));
     for (number, step) in (1..).zip(&plan.steps) {
         let measuring = plan.checks_at(number).filter(|check| check.decides() && check.job.is_none()).map(|check| {
             let all = plan.interval(check).duration().saturating_mul(check.count.unwrap_or(1));
@@ -62,7 +68,29 @@ pub fn of_plan(plan: &Plan, replicas: Option<u32>) -> Vec<Stage> {
         Span::ZERO,
         (plan.last_step(), 3),
     ));
+    if let Some(bake) = &plan.bake {
+        let checks: Vec<&str> = plan.baked_checks().map(|check| check.name.as_str()).collect();
+        let judges = if checks.is_empty() { String::new() } else { format!(", checks {}", checks.join(" and ")) };
+        stages.push(stage(
+            "bake".into(),
+            format!("for {}{judges}", bake.duration),
+            bake.duration,
+            (plan.last_step(), 4),
+        ));
+    }
     stages
+}
+
+fn blockers(plan: &Plan) -> Option<String> {
+    let names: Vec<&str> = plan.blockers.iter().map(|blocker| blocker.name.as_str()).collect();
+    (!names.is_empty())
+        .then(|| format!("{} can hold up the start, each next step and the promotion", names.join(" or ")))
+}
+
+fn precondition(after: &After) -> String {
+    let change = if after.is_by_release() { "release has" } else { "images have" };
+    let soak = after.soak.map(|soak| format!(" and stayed for {soak}")).unwrap_or_default();
+    format!("once the same {change} succeeded in {}{soak}", after.place())
 }
 
 fn aim(plan: &Plan, number: u32, replicas: Option<u32>) -> String {
@@ -106,7 +134,7 @@ fn rules(gate: &Gate) -> String {
         gate.timeout.map(|timeout| format!("within {timeout}")),
         (!gate.windows.is_empty()).then(|| "in a window".to_owned()),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().chain(gate.after.iter().map(precondition)).collect::<Vec<_>>().join(", ")
 }
 
 pub fn of_revision(status: &RevisionStatus) -> Vec<Stage> {
@@ -124,13 +152,23 @@ pub fn of_revision(status: &RevisionStatus) -> Vec<Stage> {
         None => (step, u8::from(step == 0)),
     };
     let is_promoting = status.phase == Phase::Promoting || status.bypass.is_some() || has("Promoting");
-    let here = if is_promoting { (copy.spec.last_step(), 3) } else { left_at };
+    let here = if is_promoting { (copy.spec.last_step(), 3 + u8::from(status.bake.is_some())) } else { left_at };
     let mut stages = of_plan(&copy.spec, None);
     for stage in &mut stages {
         stage.state = match stage.place.cmp(&here) {
-            std::cmp::Ordering::Less if status.bypass.is_some() && stage.place >= left_at => State::Skipped,
+            _ if stage.place == BLOCKERS && status.delay.is_some_and(|it| it.reason == DelayReason::Blocker) => {
+                State::Current
+            }
+            _ if stage.place.1 == 4 && status.bypass.is_some() => State::Skipped,
+            std::cmp::Ordering::Less if status.bypass.is_some() && status.bake.is_none() && stage.place >= left_at => {
+                State::Skipped
+            }
             std::cmp::Ordering::Less => State::Done,
             std::cmp::Ordering::Greater => State::Ahead,
+            // A newer template has cut the bake short.
+            _ if stage.place.1 == 4 && status.outcome.as_ref().is_some_and(|it| it.phase != Phase::Succeeded) => {
+                State::Stopped
+            }
             _ if status.has_shipped() => State::Done,
             _ if status.outcome.is_some() => State::Stopped,
             _ => State::Current,

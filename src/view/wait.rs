@@ -41,6 +41,8 @@ pub(crate) struct Wait {
     pub looks_back: bool,
     /// A gate that has this user's approval is no news to them.
     pub approver: Option<String>,
+    /// The change counts as rolled out once its bake has begun.
+    pub skips_bake: bool,
     /// Revisions with a lower number had ended before the awaited template came.
     pub first_revision: u32,
 }
@@ -66,7 +68,7 @@ impl Wait {
         }
         let mut since = snapshot.history().filter(|it| self.looks_back && it.spec.number >= self.first_revision);
         let attempt = since.rfind(|it| own_part(&it.spec.template) == *awaited);
-        attempt.map_or_else(|| Standing::new(State::Replaced, REPLACED), of_past)
+        attempt.map_or_else(|| Standing::new(State::Replaced, REPLACED), |it| self.of_past(it))
     }
 
     /// `None` if the release is to be judged by its template.
@@ -81,7 +83,7 @@ impl Wait {
             let is_last = snapshot.latest().is_some_and(|latest| latest.spec.number == attempt.spec.number);
             let is_undone = is_last && !has_shipped && !is_stored && !snapshot.holds_change();
             let is_past = if is_named { is_undone } else { has_shipped || !is_stored };
-            return is_past.then(|| of_past(attempt));
+            return is_past.then(|| self.of_past(attempt));
         }
         if is_named || self.template.is_some() {
             return None;
@@ -99,6 +101,7 @@ impl Wait {
                 || snapshot.workload.hold.as_ref().is_none_or(|it| it.rejected.is_none() || it.bypass.is_some());
             let state = match () {
                 () if running.status.is_stopped() && !is_decided => State::Failed,
+                () if self.is_spared_bake(running) && running.spec.hash == snapshot.workload.hash => State::RolledOut,
                 () if self.is_at_gate(snapshot, running) => State::WaitingForApproval,
                 () => State::InProgress,
             };
@@ -117,6 +120,22 @@ impl Wait {
                 let cause = snapshot.unrecorded().map(|it| format!(". {it}")).unwrap_or_default();
                 Standing::new(State::InProgress, format!("the change is held{cause}"))
             }
+        }
+    }
+
+    fn is_spared_bake(&self, revision: &Revision) -> bool {
+        let status = &revision.status;
+        let is_called_off =
+            revision.decision(Action::Rollback).is_some() || (status.outcome.is_some() && !status.has_shipped());
+        self.skips_bake && status.bake.is_some() && !is_called_off
+    }
+
+    fn of_past(&self, revision: &Revision) -> Standing {
+        let standing = of_past(revision);
+        if self.is_spared_bake(revision) {
+            Standing { state: State::RolledOut, message: describe(revision), ..standing }
+        } else {
+            standing
         }
     }
 
@@ -147,6 +166,9 @@ fn of_past(revision: &Revision) -> Standing {
         Some((Phase::Succeeded, _)) if !revision.is_finished() => (State::InProgress, describe(revision)),
         Some((Phase::Succeeded, _)) => (State::RolledOut, format!("revision {number} was rolled out")),
         Some((Phase::Failed, cause)) => (State::Failed, format!("revision {number} failed: {cause}")),
+        Some((_, cause)) if revision.status.bake.is_some() => {
+            (State::Replaced, format!("revision {number} did not finish its bake: {cause}"))
+        }
         Some((_, cause)) => (State::Replaced, format!("revision {number} will not be rolled out: {cause}")),
         None => (State::Replaced, REPLACED.to_owned()),
     };

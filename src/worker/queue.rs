@@ -22,6 +22,12 @@ pub struct Key {
     pub name: String,
 }
 
+impl Key {
+    fn is_workload_in(&self, namespace: &str) -> bool {
+        self.kind.is_workload() && (namespace.is_empty() || self.namespace == namespace)
+    }
+}
+
 pub enum Wakeup {
     /// Something that concerns `key` now has this [version](crate::cluster::identity).
     Object { key: Key, version: String },
@@ -114,11 +120,9 @@ impl Queue {
         let mut inboxes = lock(&self.inboxes);
         match wakeup {
             Wakeup::Workloads { namespace } => {
-                let concerns =
-                    |key: &Key| key.kind.is_workload() && (namespace.is_empty() || key.namespace == namespace);
                 inboxes
                     .iter()
-                    .filter(|(key, _)| concerns(key))
+                    .filter(|(key, _)| key.is_workload_in(&namespace))
                     .for_each(|(_, inbox)| inbox.doubt_rules().push(UNKNOWN));
                 None
             }
@@ -161,6 +165,12 @@ impl Queue {
     /// Makes an object's task run again, if it has one.
     pub fn nudge(&self, key: &Key) {
         lock(&self.inboxes).get(key).into_iter().for_each(|inbox| inbox.push(UNKNOWN));
+    }
+
+    /// The same for every workload in one namespace or, if it is empty, in all.
+    pub fn nudge_workloads(&self, namespace: &str) {
+        let inboxes = lock(&self.inboxes);
+        inboxes.iter().filter(|(key, _)| key.is_workload_in(namespace)).for_each(|(_, inbox)| inbox.push(UNKNOWN));
     }
 
     /// Lets a task end, unless a wake-up has just arrived for it.

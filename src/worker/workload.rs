@@ -125,6 +125,7 @@ impl<'a> Attendant<'a> {
         driver.seen.outreach.clone_from(&shared.tasks.outreach);
         driver.seen.last_running = self.last_running.take();
         driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
+        (driver.seen.freezes, driver.seen.unread_freezes) = shared.freezes.of(namespace);
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));
         driver.recollection = self.recollection.begin_pass().then_some(self.recollection);
         driver.copies = Some(&shared.copies);

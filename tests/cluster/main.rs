@@ -1,10 +1,13 @@
 //! Drives the built executable in the lab. Most tests share one cluster, and each has a namespace.
 
+mod after;
 mod alerts;
 mod amazon;
 mod api;
 mod audit;
 mod availability;
+mod bake;
+mod blockers;
 mod bridges;
 mod callbacks;
 mod calls;
@@ -22,6 +25,7 @@ mod evidence;
 mod exclusion;
 mod failures;
 mod flagger;
+mod freezes;
 mod gateways;
 mod gitops;
 mod holding;
@@ -71,7 +75,7 @@ use std::{
 use anyhow::Result;
 use libtest_mimic::{Arguments, Trial};
 use rollgate_lab::{
-    Lab, browser, provider,
+    Lab, alertmanager, browser, neighbour, provider,
     sandbox::{self, Nodes, Sandbox},
     scene::Scene,
 };
@@ -114,6 +118,9 @@ impl Test {
         match () {
             () if needs_browser && browser::program().is_none() => Some("Chromium"),
             () if self.needs_provider() && !provider::can_run() => Some("Node.js and npm"),
+            () if self.short_name().contains("alertmanager") && alertmanager::program().is_none() => {
+                Some("Alertmanager")
+            }
             () => None,
         }
     }
@@ -165,6 +172,9 @@ const MODULES: &[&[Test]] = &[
     monitors::TESTS,
     together::TESTS,
     schedule::TESTS,
+    blockers::TESTS,
+    after::TESTS,
+    bake::TESTS,
     records::TESTS,
     checks::TESTS,
     calls::TESTS,
@@ -189,6 +199,8 @@ const MODULES: &[&[Test]] = &[
     exclusion::TESTS,
     upgrade::TESTS,
     queue::TESTS,
+    freezes::TESTS,
+    after::abroad::TESTS,
     certificates::TESTS,
     pod_hook::TESTS,
     real_node::TESTS,
@@ -306,6 +318,10 @@ fn main() -> Result<ExitCode> {
     let runs = |trial: &Trial| !filter.is_filtered_out(trial) && !filter.is_ignored(trial);
     let is_chosen = |needs: Needs| trials(&[needs], &lab, &filter).iter().any(runs);
     if let Some(sandbox) = inside {
+        if neighbour::is_one(&sandbox) {
+            return neighbour::serve(&Lab::start(sandbox, Path::new(env!("CARGO_BIN_EXE_rollgate")))?)
+                .map(|()| ExitCode::SUCCESS);
+        }
         let (chosen, mut passed) = (std::fs::read_to_string(sandbox.directory.join("groups"))?, true);
         drop(lab.set(Lab::start(sandbox, Path::new(env!("CARGO_BIN_EXE_rollgate")))?));
         for needs in Needs::ALL.into_iter().filter(|needs| chosen.contains(&format!("{needs:?}"))) {

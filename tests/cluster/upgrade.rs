@@ -33,25 +33,25 @@ fn what_a_newer_version_wrote_is_kept(scene: Scene<'_>) {
     );
     let add = |path: &str, value: Value| json!({"op": "add", "path": format!("/status/{path}"), "value": value});
     until("the newer schema", || {
-        write_status(&scene, json!([add("bake", json!({"until": "later"})), add("timeline/0/actor", "x".into())]));
-        scene.status(1)["bake"].is_object()
+        write_status(&scene, json!([add("novelty", json!({"until": "later"})), add("timeline/0/actor", "x".into())]));
+        scene.status(1)["novelty"].is_object()
     });
 
-    write_status(&scene, json!([add("plan/spec/blockers", json!([{}])), add("delay", json!({"reason": "Incident"}))]));
+    write_status(&scene, json!([add("plan/spec/guardians", json!([{}])), add("delay", json!({"reason": "Incident"}))]));
     scene.approve(1, "confirm-promotion");
-    let status = scene.await_message(1, "a newer Rollgate wrote status.plan.spec.blockers");
+    let status = scene.await_message(1, "a newer Rollgate wrote status.plan.spec.guardians");
     assert_eq!(status["phase"], "Progressing");
 
-    write_status(&scene, json!([add("phase", "Baking".into())]));
+    write_status(&scene, json!([add("phase", "Simmering".into())]));
     scene.rollgate("dev", "status deploy/web").ok().says("a newer Rollgate wrote");
     until("an Event", || scene.list("events").iter().any(|event| event["reason"] == "NewerRevision"));
-    assert_eq!((text(&scene.status(1)["phase"]), scene.list("rolloutrevisions").len()), ("Baking", 1));
+    assert_eq!((text(&scene.status(1)["phase"]), scene.list("rolloutrevisions").len()), ("Simmering", 1));
 
     write_status(&scene, json!([add("phase", "Progressing".into())]));
     scene.post("alice", 1, "rollback", "").is(200, "");
     let status = scene.await_phase(1, "Failed");
     let kept =
-        [&status["bake"]["until"], &status["timeline"][0]["actor"], &items(&status["plan"]["spec"]["blockers"])[0]];
+        [&status["novelty"]["until"], &status["timeline"][0]["actor"], &items(&status["plan"]["spec"]["guardians"])[0]];
     assert!(kept.iter().all(|field| !field.is_null()), "{status:#}");
     set_schema(&known);
 }

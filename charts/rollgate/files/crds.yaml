@@ -144,6 +144,28 @@ spec:
                           - cronJob
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        logs:
+                          description: >-
+                            Fails on an error in the canary's logs that stable does not log, or logs far
+                            more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                          properties:
+                            container:
+                              description: "Read only this container. Default: the first 4, sidecars included."
+                              type: string
+                            ignore:
+                              description: >-
+                                Regular expressions. An error does not count if one matches a part of its line,
+                                or of its pattern. At most 20.
+                              items:
+                                type: string
+                              type: array
+                            minLines:
+                              description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -385,6 +407,106 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              bake:
+                description: >-
+                  Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                  brings the earlier version back.
+                properties:
+                  checks:
+                    description: "The names of the checks that go on meanwhile. Default: all."
+                    items:
+                      type: string
+                    type: array
+                  duration:
+                    description: >-
+                      How long, from the moment at which the new pods have replaced the old ones and
+                      have their requests.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                required:
+                - duration
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              blockers:
+                description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                items:
+                  properties:
+                    alertmanager:
+                      description: It blocks while a matching alert fires and is not silenced.
+                      properties:
+                        address:
+                          description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                          type: string
+                        matchers:
+                          description: >-
+                            An alert must match all of these, as in severity="page". They may be templates
+                            with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          items:
+                            type: string
+                          type: array
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - matchers
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Names the blocker in the status.
+                      type: string
+                    onError:
+                      description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                      enum:
+                      - Block
+                      - Pass
+                      type: string
+                    prometheus:
+                      description: It blocks while a query returns any series.
+                      properties:
+                        address:
+                          description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                          type: string
+                        query:
+                          description: >-
+                            A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                            template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          type: string
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - query
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               canaryLabels:
                 additionalProperties:
                   type: string
@@ -454,6 +576,49 @@ spec:
                       {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -462,7 +627,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -510,6 +675,49 @@ spec:
                     description: Must be passed before any new pod starts. Write {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -518,7 +726,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -698,6 +906,49 @@ spec:
                         approval.
                       nullable: true
                       properties:
+                        after:
+                          description: >-
+                            The gate is passed only once the same change has succeeded in each of these
+                            places. At most 10.
+                          items:
+                            properties:
+                              by:
+                                description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                enum:
+                                - Images
+                                - Release
+                                type: string
+                              namespace:
+                                description: >-
+                                  The namespace of the workload that goes first, which has the same kind and
+                                  name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                  list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                  workload's own.
+                                type: string
+                              secretRef:
+                                description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                properties:
+                                  name:
+                                    description: >-
+                                      A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                      cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                      header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                      start with oauth2_ or aws_, or google_service_account.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              soak:
+                                description: For how long after its success it must not have been rolled back. Default 0.
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                              url:
+                                description: For another cluster, the URL of its Rollgate's HTTP API.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         allowSelfApproval:
                           description: >-
                             Whether those who changed the template since it was last stable may approve it.
@@ -706,7 +957,7 @@ spec:
                         approvals:
                           description: >-
                             How many different people must approve, from 1 to 10, or 0 for a gate that has
-                            only windows. Default 1.
+                            only windows or after. Default 1.
                           format: int64
                           minimum: 0.0
                           type: integer
@@ -1273,6 +1524,28 @@ spec:
                           - cronJob
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        logs:
+                          description: >-
+                            Fails on an error in the canary's logs that stable does not log, or logs far
+                            more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                          properties:
+                            container:
+                              description: "Read only this container. Default: the first 4, sidecars included."
+                              type: string
+                            ignore:
+                              description: >-
+                                Regular expressions. An error does not count if one matches a part of its line,
+                                or of its pattern. At most 20.
+                              items:
+                                type: string
+                              type: array
+                            minLines:
+                              description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         max:
                           description: "The greatest value that passes: a number, or a template that gives one."
                           x-kubernetes-preserve-unknown-fields: true
@@ -1514,6 +1787,106 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              bake:
+                description: >-
+                  Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                  brings the earlier version back.
+                properties:
+                  checks:
+                    description: "The names of the checks that go on meanwhile. Default: all."
+                    items:
+                      type: string
+                    type: array
+                  duration:
+                    description: >-
+                      How long, from the moment at which the new pods have replaced the old ones and
+                      have their requests.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                    type: string
+                required:
+                - duration
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              blockers:
+                description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                items:
+                  properties:
+                    alertmanager:
+                      description: It blocks while a matching alert fires and is not silenced.
+                      properties:
+                        address:
+                          description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                          type: string
+                        matchers:
+                          description: >-
+                            An alert must match all of these, as in severity="page". They may be templates
+                            with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          items:
+                            type: string
+                          type: array
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - matchers
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Names the blocker in the status.
+                      type: string
+                    onError:
+                      description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                      enum:
+                      - Block
+                      - Pass
+                      type: string
+                    prometheus:
+                      description: It blocks while a query returns any series.
+                      properties:
+                        address:
+                          description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                          type: string
+                        query:
+                          description: >-
+                            A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                            template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                          type: string
+                        secretRef:
+                          description: Credentials for the server.
+                          properties:
+                            name:
+                              description: >-
+                                A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                start with oauth2_ or aws_, or google_service_account.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - address
+                      - query
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               canaryLabels:
                 additionalProperties:
                   type: string
@@ -1583,6 +1956,49 @@ spec:
                       {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -1591,7 +2007,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -1639,6 +2055,49 @@ spec:
                     description: Must be passed before any new pod starts. Write {} for one approval.
                     nullable: true
                     properties:
+                      after:
+                        description: >-
+                          The gate is passed only once the same change has succeeded in each of these
+                          places. At most 10.
+                        items:
+                          properties:
+                            by:
+                              description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                              enum:
+                              - Images
+                              - Release
+                              type: string
+                            namespace:
+                              description: >-
+                                The namespace of the workload that goes first, which has the same kind and
+                                name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                workload's own.
+                              type: string
+                            secretRef:
+                              description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                    cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                    header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                    start with oauth2_ or aws_, or google_service_account.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            soak:
+                              description: For how long after its success it must not have been rolled back. Default 0.
+                              pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                              type: string
+                            url:
+                              description: For another cluster, the URL of its Rollgate's HTTP API.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       allowSelfApproval:
                         description: >-
                           Whether those who changed the template since it was last stable may approve it.
@@ -1647,7 +2106,7 @@ spec:
                       approvals:
                         description: >-
                           How many different people must approve, from 1 to 10, or 0 for a gate that has
-                          only windows. Default 1.
+                          only windows or after. Default 1.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -1827,6 +2286,49 @@ spec:
                         approval.
                       nullable: true
                       properties:
+                        after:
+                          description: >-
+                            The gate is passed only once the same change has succeeded in each of these
+                            places. At most 10.
+                          items:
+                            properties:
+                              by:
+                                description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                enum:
+                                - Images
+                                - Release
+                                type: string
+                              namespace:
+                                description: >-
+                                  The namespace of the workload that goes first, which has the same kind and
+                                  name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                  list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                  workload's own.
+                                type: string
+                              secretRef:
+                                description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                properties:
+                                  name:
+                                    description: >-
+                                      A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                      cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                      header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                      start with oauth2_ or aws_, or google_service_account.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              soak:
+                                description: For how long after its success it must not have been rolled back. Default 0.
+                                pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                type: string
+                              url:
+                                description: For another cluster, the URL of its Rollgate's HTTP API.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         allowSelfApproval:
                           description: >-
                             Whether those who changed the template since it was last stable may approve it.
@@ -1835,7 +2337,7 @@ spec:
                         approvals:
                           description: >-
                             How many different people must approve, from 1 to 10, or 0 for a gate that has
-                            only windows. Default 1.
+                            only windows or after. Default 1.
                           format: int64
                           minimum: 0.0
                           type: integer
@@ -2481,6 +2983,22 @@ spec:
           status:
             description: Where the attempt stands, and why.
             properties:
+              bake:
+                description: The bake, once it has begun.
+                properties:
+                  trafficLeftAt:
+                    description: >-
+                      When the routers had stopped sending requests to the canary's Service. The
+                      drain counts from here.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When it will be over, if its checks pass then. A pause moves this.
+                    format: date-time
+                    type: string
+                required:
+                - until
+                type: object
               baseline:
                 description: The new pods of the stable template that a step compares with.
                 properties:
@@ -2548,6 +3066,25 @@ spec:
                 items:
                   description: Where one check stands.
                   properties:
+                    beforePromotion:
+                      description: >-
+                        For a comparison in a plan with a bake, all of stable's requests before the
+                        promotion.
+                      properties:
+                        bad:
+                          description: The failed or slow ones among them.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        total:
+                          description: Requests.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - bad
+                      - total
+                      type: object
                     evidence:
                       description: What a comparison has seen in that step.
                       properties:
@@ -2611,6 +3148,46 @@ spec:
                     hash:
                       description: The hash of the check's definition. Passes of another definition do not count.
                       type: string
+                    knownErrors:
+                      description: >-
+                        For logs, the errors of the stable pods. They stand in for those pods once
+                        these are gone.
+                      properties:
+                        hasStart:
+                          description: Whether any of the logs reaches back to its container's start.
+                          type: boolean
+                        patterns:
+                          description: At most 200.
+                          items:
+                            properties:
+                              peak:
+                                description: The most lines that one container has logged in one window.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              words:
+                                description: A short hash of each word of the pattern, and 0000 for a masked one.
+                                type: string
+                            required:
+                            - peak
+                            - words
+                            type: object
+                          type: array
+                        seconds:
+                          description: How many seconds the logs cover, all containers added up.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        window:
+                          description: The length of time in which peaks are counted.
+                          pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                          type: string
+                      required:
+                      - hasStart
+                      - patterns
+                      - seconds
+                      - window
+                      type: object
                     max:
                       description: The greatest value that passes.
                       format: double
@@ -2639,7 +3216,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     result:
-                      description: Passed, Failed, NoData, Error, or for a comparison Inconclusive.
+                      description: Passed, Failed, NoData, Error, or for a comparison or logs Inconclusive.
                       enum:
                       - Passed
                       - Failed
@@ -2649,8 +3226,9 @@ spec:
                       type: string
                     samples:
                       description: >-
-                        The last 30 values, oldest first. A probe's is its percentage of successes, and
-                        a comparison's the canary's percentage of bad requests.
+                        The last 30 values, oldest first. A probe's is its percentage of successes, a
+                        comparison's the canary's percentage of bad requests, and that of logs the lines
+                        of new errors.
                       items:
                         properties:
                           at:
@@ -2674,7 +3252,9 @@ spec:
                         type: object
                       type: array
                     step:
-                      description: The step of the last measurement. 0 is the trial before the canary starts.
+                      description: >-
+                        The step of the last measurement. 0 is the trial before the canary starts, and
+                        the bake has a number above the last step's.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -2744,7 +3324,7 @@ spec:
                   stepReachedAt:
                     description: >-
                       When the current step first had its pods and its weight. With no canary, when
-                      the new pods had replaced the old.
+                      the new pods had replaced the old. In a bake, when that began.
                     format: date-time
                     type: string
                   updatedAt:
@@ -2792,13 +3372,15 @@ spec:
                 properties:
                   reason:
                     description: >-
-                      Freeze, Window, Queue for the limit on running rollouts, or Release for the
-                      other workloads of its release.
+                      Freeze, Window, Blocker, After, Queue for the limit on running rollouts, or
+                      Release for the other workloads of its release.
                     enum:
                     - Freeze
                     - Window
                     - Queue
                     - Release
+                    - Blocker
+                    - After
                     type: string
                   until:
                     description: When it will go on, if that is known.
@@ -3102,6 +3684,27 @@ spec:
                                   required:
                                   - cronJob
                                   type: object
+                                logs:
+                                  description: >-
+                                    Fails on an error in the canary's logs that stable does not log, or logs far
+                                    more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+                                  properties:
+                                    container:
+                                      description: "Read only this container. Default: the first 4, sidecars included."
+                                      type: string
+                                    ignore:
+                                      description: >-
+                                        Regular expressions. An error does not count if one matches a part of its line,
+                                        or of its pattern. At most 20.
+                                      items:
+                                        type: string
+                                      type: array
+                                    minLines:
+                                      description: "An error that stable lacks fails once it has this many lines. Default: once it has come too often to be chance, given how much of stable's log was read."
+                                      format: int64
+                                      minimum: 0.0
+                                      type: integer
+                                  type: object
                                 max:
                                   description: "The greatest value that passes: a number, or a template that gives one."
                                   x-kubernetes-preserve-unknown-fields: true
@@ -3335,6 +3938,100 @@ spec:
                             pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
                             type: string
                         type: object
+                      bake:
+                        description: >-
+                          Keeps the checks running after the promotion. A failure or a rollback meanwhile
+                          brings the earlier version back.
+                        properties:
+                          checks:
+                            description: "The names of the checks that go on meanwhile. Default: all."
+                            items:
+                              type: string
+                            type: array
+                          duration:
+                            description: >-
+                              How long, from the moment at which the new pods have replaced the old ones and
+                              have their requests.
+                            pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                            type: string
+                        required:
+                        - duration
+                        type: object
+                      blockers:
+                        description: Alerts and queries that have the effect of a freeze while they fire. At most 10.
+                        items:
+                          properties:
+                            alertmanager:
+                              description: It blocks while a matching alert fires and is not silenced.
+                              properties:
+                                address:
+                                  description: Alertmanager's URL, such as http://alertmanager.monitoring:9093.
+                                  type: string
+                                matchers:
+                                  description: >-
+                                    An alert must match all of these, as in severity="page". They may be templates
+                                    with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                                  items:
+                                    type: string
+                                  type: array
+                                secretRef:
+                                  description: Credentials for the server.
+                                  properties:
+                                    name:
+                                      description: >-
+                                        A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                        cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                        header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                        start with oauth2_ or aws_, or google_service_account.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - address
+                              - matchers
+                              type: object
+                            name:
+                              description: Names the blocker in the status.
+                              type: string
+                            onError:
+                              description: "What it means if the source cannot be reached, or answers with an error: Block (the default) or Pass."
+                              enum:
+                              - Block
+                              - Pass
+                              type: string
+                            prometheus:
+                              description: It blocks while a query returns any series.
+                              properties:
+                                address:
+                                  description: Prometheus' URL, such as http://prometheus.monitoring:9090.
+                                  type: string
+                                query:
+                                  description: >-
+                                    A query that is empty while all is well, such as slo:burn_rate > 2. It may be a
+                                    template with {{ namespace }}, {{ workload }} and {{ vars.NAME }}.
+                                  type: string
+                                secretRef:
+                                  description: Credentials for the server.
+                                  properties:
+                                    name:
+                                      description: >-
+                                        A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                        cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                        header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                        start with oauth2_ or aws_, or google_service_account.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - address
+                              - query
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
                       canaryLabels:
                         additionalProperties:
                           type: string
@@ -3401,6 +4098,47 @@ spec:
                               Must be passed after the last step, before the stable pods are replaced. Write
                               {} for one approval.
                             properties:
+                              after:
+                                description: >-
+                                  The gate is passed only once the same change has succeeded in each of these
+                                  places. At most 10.
+                                items:
+                                  properties:
+                                    by:
+                                      description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                      enum:
+                                      - Images
+                                      - Release
+                                      type: string
+                                    namespace:
+                                      description: >-
+                                        The namespace of the workload that goes first, which has the same kind and
+                                        name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                        list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                        workload's own.
+                                      type: string
+                                    secretRef:
+                                      description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    soak:
+                                      description: For how long after its success it must not have been rolled back. Default 0.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                    url:
+                                      description: For another cluster, the URL of its Rollgate's HTTP API.
+                                      type: string
+                                  type: object
+                                type: array
                               allowSelfApproval:
                                 description: >-
                                   Whether those who changed the template since it was last stable may approve it.
@@ -3409,7 +4147,7 @@ spec:
                               approvals:
                                 description: >-
                                   How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                  only windows. Default 1.
+                                  only windows or after. Default 1.
                                 format: int64
                                 minimum: 0.0
                                 type: integer
@@ -3454,6 +4192,47 @@ spec:
                           confirmRollout:
                             description: Must be passed before any new pod starts. Write {} for one approval.
                             properties:
+                              after:
+                                description: >-
+                                  The gate is passed only once the same change has succeeded in each of these
+                                  places. At most 10.
+                                items:
+                                  properties:
+                                    by:
+                                      description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                      enum:
+                                      - Images
+                                      - Release
+                                      type: string
+                                    namespace:
+                                      description: >-
+                                        The namespace of the workload that goes first, which has the same kind and
+                                        name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                        list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                        workload's own.
+                                      type: string
+                                    secretRef:
+                                      description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                      properties:
+                                        name:
+                                          description: >-
+                                            A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                            cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                            header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                            start with oauth2_ or aws_, or google_service_account.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    soak:
+                                      description: For how long after its success it must not have been rolled back. Default 0.
+                                      pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                      type: string
+                                    url:
+                                      description: For another cluster, the URL of its Rollgate's HTTP API.
+                                      type: string
+                                  type: object
+                                type: array
                               allowSelfApproval:
                                 description: >-
                                   Whether those who changed the template since it was last stable may approve it.
@@ -3462,7 +4241,7 @@ spec:
                               approvals:
                                 description: >-
                                   How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                  only windows. Default 1.
+                                  only windows or after. Default 1.
                                 format: int64
                                 minimum: 0.0
                                 type: integer
@@ -3636,6 +4415,47 @@ spec:
                                 Wait for confirm-step after the duration and the checks. Write {} for one
                                 approval.
                               properties:
+                                after:
+                                  description: >-
+                                    The gate is passed only once the same change has succeeded in each of these
+                                    places. At most 10.
+                                  items:
+                                    properties:
+                                      by:
+                                        description: "What makes it the same change: Images (the default), or Release for the annotation rollgate.dev/release."
+                                        enum:
+                                        - Images
+                                        - Release
+                                        type: string
+                                      namespace:
+                                        description: >-
+                                          The namespace of the workload that goes first, which has the same kind and
+                                          name. It may be a template with {{ namespace }}. Without url, that Namespace must
+                                          list this one in its annotation rollgate.dev/precedes. With url, the default is the
+                                          workload's own.
+                                        type: string
+                                      secretRef:
+                                        description: "For that URL: a token that may list revisions there, and the API's ca.crt."
+                                        properties:
+                                          name:
+                                            description: >-
+                                              A Secret with the label rollgate.dev/readable=true, beside the plan; for a
+                                              cluster plan, in Rollgate's namespace. Its keys are token, or username and password;
+                                              header.NAME; signing-key; ca.crt; tls.crt and tls.key; and to sign in, those that
+                                              start with oauth2_ or aws_, or google_service_account.
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      soak:
+                                        description: For how long after its success it must not have been rolled back. Default 0.
+                                        pattern: ^(0|([0-9]*\.?[0-9]+(ms|s|m|h|d))+)$
+                                        type: string
+                                      url:
+                                        description: For another cluster, the URL of its Rollgate's HTTP API.
+                                        type: string
+                                    type: object
+                                  type: array
                                 allowSelfApproval:
                                   description: >-
                                     Whether those who changed the template since it was last stable may approve it.
@@ -3644,7 +4464,7 @@ spec:
                                 approvals:
                                   description: >-
                                     How many different people must approve, from 1 to 10, or 0 for a gate that has
-                                    only windows. Default 1.
+                                    only windows or after. Default 1.
                                   format: int64
                                   minimum: 0.0
                                   type: integer
@@ -4090,7 +4910,7 @@ spec:
                     description: It could be promoted now, and waits only for them.
                     type: boolean
                   replaced:
-                    description: Its own pods are replaced, and it waits only for those revisions.
+                    description: Its own pods are replaced and baked, and it waits only for those revisions.
                     type: boolean
                   revisions:
                     description: Their revisions that are promoted with this one.
@@ -4296,6 +5116,154 @@ spec:
     - jsonPath: .status.waitingFor
     - jsonPath: .status.record
     - jsonPath: .spec.workload.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: rolloutfreezes.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: RolloutFreeze
+    plural: rolloutfreezes
+    singular: rolloutfreeze
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.by
+      name: By
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          While it exists, no rollout in its namespace starts, leaves a step or begins
+          its promotion. rollgate freeze creates it.
+        properties:
+          spec:
+            description: Why, and for how long.
+            properties:
+              by:
+                description: Who has declared it. Only your own user name is accepted.
+                type: string
+              reason:
+                description: Why. Whoever waits is shown this.
+                maxLength: 300
+                minLength: 1
+                type: string
+              until:
+                description: "When it ends. Default: when it is deleted, as by rollgate unfreeze."
+                format: date-time
+                type: string
+            required:
+            - reason
+            type: object
+          status:
+            description: Whether Rollgate has taken note of it.
+            properties:
+              observedGeneration:
+                description: The generation that Rollgate's leader obeys.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: RolloutFreeze
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterrolloutfreezes.rollgate.dev
+spec:
+  group: rollgate.dev
+  names:
+    categories:
+    - rollgate
+    kind: ClusterRolloutFreeze
+    plural: clusterrolloutfreezes
+    singular: clusterrolloutfreeze
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.by
+      name: By
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          While it exists, no rollout in any namespace starts, leaves a step or begins
+          its promotion. rollgate freeze -A creates it.
+        properties:
+          spec:
+            description: Why, and for how long.
+            properties:
+              by:
+                description: Who has declared it. Only your own user name is accepted.
+                type: string
+              reason:
+                description: Why. Whoever waits is shown this.
+                maxLength: 300
+                minLength: 1
+                type: string
+              until:
+                description: "When it ends. Default: when it is deleted, as by rollgate unfreeze."
+                format: date-time
+                type: string
+            required:
+            - reason
+            type: object
+          status:
+            description: Whether Rollgate has taken note of it.
+            properties:
+              observedGeneration:
+                description: The generation that Rollgate's leader obeys.
+                format: int64
+                minimum: 0.0
+                type: integer
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: ClusterRolloutFreeze
+        type: object
     served: true
     storage: true
     subresources:

@@ -94,6 +94,9 @@ spec:
         {{- with .Values.secretSnapshots.namespaces }}
         - {{ join "," . | printf "--secret-snapshot-namespaces=%s" | quote }}
         {{- end }}
+        {{- with (.Values.logs).namespaces }}
+        - {{ join "," . | printf "--log-namespaces=%s" | quote }}
+        {{- end }}
         {{- with .Values.watchNamespaces }}
         - --watch-namespaces={{ join "," . }}
         {{- end }}

@@ -187,7 +187,22 @@ spec:
       it in oldObject.spec.decisions || it.by == request.userInfo.username)
     reason: Forbidden
     message: a decision carries the name of the person who makes it
-{{- range list "-hold" "-namespace" "-current-revision" "-pin" "-allowed-plans" "-revision" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "rollgate.clusterMetadata" (list . "-freeze") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [rollgate.dev], apiVersions: [v1], resources: [rolloutfreezes, clusterrolloutfreezes], operations: [CREATE, UPDATE]}
+  validations:
+  - expression: >-
+      object.spec.?by.orValue(request.userInfo.username) == request.userInfo.username
+      || (oldObject != null && oldObject.spec == object.spec)
+    reason: Forbidden
+    message: a freeze carries the name of the person who declares or changes it; put your own in spec.by, or leave that out
+{{- range list "-hold" "-namespace" "-current-revision" "-pin" "-allowed-plans" "-revision" "-freeze" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

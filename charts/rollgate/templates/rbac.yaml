@@ -22,8 +22,8 @@ rules:
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 {{ include "rollgate.routeRules" (list . "get, list, watch, patch" "create, delete") }}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [rollgate.dev], resources: [rolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status], verbs: [patch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutplans, rolloutfreezes], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status, rolloutplans/status, rolloutfreezes/status], verbs: [patch]}
 {{- range .Values.watchNamespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,8 +44,8 @@ rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
-- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans], verbs: [get, list, watch]}
-- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status], verbs: [patch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans, clusterrolloutfreezes], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [clusterrolloutplans/status, clusterrolloutfreezes/status], verbs: [patch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - apiGroups: [admissionregistration.k8s.io]

@@ -5,6 +5,7 @@ kind: ClusterRole
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions, rolloutplans, clusterrolloutplans], verbs: [get, list, watch]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
@@ -22,15 +23,18 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-approver") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, approve]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # For those who may stop a rollout, and not advance one: the verb stop allows only rollback and pause.
+# They may also declare a freeze, and lift one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-operator") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, stop]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
@@ -40,6 +44,7 @@ kind: ClusterRole
 {{ include "rollgate.clusterMetadata" (list . "-releaser") }}
 rules:
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions], verbs: [get, list, watch, patch, delete, approve, bypass]}
+- {apiGroups: [rollgate.dev], resources: [rolloutfreezes, clusterrolloutfreezes], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [rollgate.dev], resources: [rolloutrevisions/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, list, watch, update, patch]}
 - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}

@@ -53,11 +53,12 @@ pub(crate) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
     else {
         return Ok(());
     };
-    let checks: Vec<Check> = of_step(&run.plan, step).filter_map(|check| fill(run, check).ok()).collect();
+    let checks: Vec<Check> = of_step(&run.plan, step).into_iter().filter_map(|check| fill(run, check).ok()).collect();
     for check in &checks {
         let found = take_in(run, check, step);
         if let Some(found) = found.as_ref().filter(|found| is_fatal(run, check, found)) {
-            return run.end(Cause::CheckFailed, format!("Check {} failed: {}", check.name, found.message));
+            let when = if run.status.is_baking() { " during the bake" } else { "" };
+            return run.end(Cause::CheckFailed, format!("Check {} failed{when}: {}", check.name, found.message));
         }
         let interval = run.plan.interval(check);
         let query = check.prometheus.as_ref().and_then(|source| source.query.as_deref());
@@ -82,8 +83,12 @@ pub(crate) fn measure(run: &mut Run<'_, '_>, step: u32) -> Flow {
 
 /// Holds the step until each check has passed on data from it.
 pub(crate) fn require(run: &mut Run<'_, '_>, step: u32) -> Flow {
-    let checks: Vec<Check> = of_step(&run.plan, step).filter(|check| check.decides()).cloned().collect();
-    let place = if run.plan.steps.is_empty() { "The promotion".to_owned() } else { format!("Step {step}") };
+    let checks: Vec<Check> = of_step(&run.plan, step).into_iter().filter(|check| check.decides()).cloned().collect();
+    let place = match () {
+        () if run.status.is_baking() => "The bake".to_owned(),
+        () if run.plan.steps.is_empty() => "The promotion".to_owned(),
+        () => format!("Step {step}"),
+    };
     let Some(canary) = run.judged() else {
         let waits =
             format!("{place} waits, because the Deployment is scaled to zero and its checks have nothing to measure");

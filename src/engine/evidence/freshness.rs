@@ -26,7 +26,7 @@ pub(crate) fn lapse(run: &Run<'_, '_>, step: u32) -> Option<String> {
             is_being_repeated: check.job.is_some() && was_watched(run, &scope(run, &check, step), ended),
         })
     };
-    let deciding = of_step(&run.plan, step).filter(|check| check.decides());
+    let deciding = of_step(&run.plan, step).into_iter().filter(|check| check.decides());
     // A load test that calls back runs once in each step.
     let repeated = run.plan.hooks.iter().filter(|hook| hook.is(HookType::Rollout) && !hook.is_async);
     let of_hooks = repeated.filter_map(|hook| {

@@ -9,7 +9,8 @@ use crate::engine::record::Run;
 use crate::model::{Cause, Hook, HookType, Note, Outcome, Phase, Reason, Span, hook::HookStatus, one_line};
 
 fn of(run: &Run<'_, '_>, kind: HookType) -> Vec<Hook> {
-    run.plan.hooks.iter().filter(|hook| hook.is(kind)).cloned().collect()
+    // Those that test a canary have nothing left to test in the bake.
+    run.plan.hooks.iter().filter(|hook| hook.is(kind) && !(run.status.is_baking() && hook.judges())).cloned().collect()
 }
 
 /// Keeps asking, and says what is awaited unless every hook's latest answer is yes. A confirmation lasts one interval.

@@ -1,6 +1,6 @@
 //! Where there can be no canary, the checks judge the new pods once they have replaced the old. A failure rolls back.
 //!
-//! The revision's copy of the plan then has checks and no steps, which a valid plan never has.
+//! The revision's copy of the plan then has checks and no steps, which a valid plan has only beside a bake. That follows them.
 
 use super::{checks, freshness, hooks};
 use crate::engine::pass::{Flow, Stop};
@@ -15,6 +15,7 @@ pub(crate) fn are_wanted(run: &Run<'_, '_>) -> bool {
     run.plan.steps.is_empty()
         && run.revision.spec.fast_track.is_none()
         && run.status.bypass.is_none()
+        && run.status.bake.is_none()
         && (!run.plan.checks().is_empty() || judges(HookType::PreRollout) || judges(HookType::Rollout))
 }
 
@@ -34,22 +35,25 @@ pub(crate) fn require(run: &mut Run<'_, '_>) -> Flow {
     if !are_wanted(run) {
         return Ok(());
     }
-    if run.judged().is_none_or(|set| set.available == 0) {
-        let cause = match run.held() {
-            Some((workload, _)) if workload.replicas == 0 => "the workload is scaled to zero; scale it up",
-            Some((workload, _)) if workload.ordinals.floor >= workload.replicas => {
-                "its partition lets none be replaced; lower it"
-            }
-            _ => "its strategy is OnDelete; delete a pod",
-        };
-        return run.rest(format!("The checks have no new pod to measure, because {cause}"));
-    }
+    await_new_pod(run)?;
     hooks::await_agreement(run, HookType::PreRollout)?;
     if begin(run) {
         return Err(Stop::Wait);
     }
     checks::require(run, STEP)?;
     freshness::lapse(run, STEP).map_or(Ok(()), |lapse| run.rest(lapse))
+}
+
+pub(crate) fn await_new_pod(run: &mut Run<'_, '_>) -> Flow {
+    let cause = match run.held() {
+        _ if run.judged().is_some_and(|set| set.available > 0) => return Ok(()),
+        Some((workload, _)) if workload.replicas == 0 => "the workload is scaled to zero; scale it up",
+        Some((workload, _)) if workload.ordinals.floor >= workload.replicas => {
+            "its partition lets none be replaced; lower it"
+        }
+        _ => "its strategy is OnDelete; delete a pod",
+    };
+    run.rest(format!("The checks have no new pod to measure, because {cause}"))
 }
 
 /// Returns whether they have begun just now.

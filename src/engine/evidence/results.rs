@@ -5,15 +5,23 @@ use jiff::Timestamp;
 use crate::effects::{Measurement, Reading, verdict};
 use crate::engine::record::Run;
 use crate::model::analysis::{Check, CheckStatus, Sample, Verdict};
-use crate::model::{Note, Plan, Span, compare::Conclusion, text_hash, to_text};
+use crate::model::{
+    Note, Plan, Span,
+    compare::{Conclusion, Evidence, Tally},
+    text_hash, to_text,
+};
 
 /// The step number of the trial that each provider gets before the canary starts.
 pub(super) const TRIAL: u32 = 0;
 const MOST_SAMPLES: usize = 30;
 
 /// With no steps, all checks judge the pods that have replaced stable.
-pub(super) fn of_step(plan: &Plan, step: u32) -> impl Iterator<Item = &Check> {
-    plan.checks_at(step).chain(plan.checks().iter().filter(|_| plan.steps.is_empty()))
+pub(super) fn of_step(plan: &Plan, step: u32) -> Vec<&Check> {
+    match () {
+        () if step == plan.bake_step() => plan.baked_checks().collect(),
+        () if plan.steps.is_empty() => plan.checks().iter().collect(),
+        () => plan.checks_at(step).collect(),
+    }
 }
 
 /// A comparison that fails has strong evidence already, and does not wait for a second failure.
@@ -50,17 +58,16 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
             |last: &&CheckStatus| last.result == Verdict::Passed && has_gap(run, check, last.measured_at, measurement);
         let last = current(run, check, step).filter(|last| !has_lapsed(last));
         let mut evidence = check.compare.as_ref().map(|_| last.and_then(|it| it.evidence.clone()).unwrap_or_default());
-        let (result, message) = match (check.compare.as_ref().zip(evidence.as_mut()), &measurement.reading) {
-            (Some((compare, evidence)), Reading::Counts { canary, .. })
-                if step != TRIAL && run.plan.steps.is_empty() =>
-            {
-                verdict::weigh_alone(check, compare, evidence, *canary)
+        let kept = run.status.checks.iter().find(|it| it.name == check.name);
+        let (before, known) = kept.map(|it| (it.before_promotion, it.known_errors.clone())).unwrap_or_default();
+        let (result, message) = weigh(run, (check, step), &measurement.reading, evidence.as_mut(), before);
+        let before_promotion = match measurement.reading {
+            Reading::Counts { stable, .. } if run.plan.bake.is_some() && (step == TRIAL || !run.judges_in_place()) => {
+                Some(before.unwrap_or_default().plus(stable))
             }
-            (Some((compare, evidence)), reading) if step != TRIAL => {
-                verdict::weigh(check, compare, evidence, run.plan.comparisons(), reading)
-            }
-            (_, reading) => verdict::judge(check, reading),
+            _ => before,
         };
+        let known_errors = if let Reading::Logs(found) = &measurement.reading { Some(found.1.clone()) } else { known };
         let (passes, failed) = (last.map_or(0, |last| last.passes), result == Verdict::Failed && step != TRIAL);
         let earlier = run
             .status
@@ -82,6 +89,8 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
             passes: if result == Verdict::Passed { (passes + 1).min(check.count.unwrap_or(1)) } else { 0 },
             failures,
             evidence,
+            before_promotion,
+            known_errors,
             samples,
             min,
             max,
@@ -98,6 +107,30 @@ pub(super) fn take_in(run: &mut Run<'_, '_>, check: &Check, step: u32) -> Option
         run.status.edit().checks.sort_by(|one, other| one.name.cmp(&other.name));
     }
     current(run, check, step).cloned()
+}
+
+/// A comparison adds the reading to its `evidence`. `before` is what stable has shown, for the bake.
+fn weigh(
+    run: &Run<'_, '_>,
+    (check, step): (&Check, u32),
+    reading: &Reading,
+    evidence: Option<&mut Evidence>,
+    before: Option<Tally>,
+) -> (Verdict, String) {
+    let Some((compare, evidence)) = check.compare.as_ref().zip(evidence).filter(|_| step != TRIAL) else {
+        return verdict::judge(check, reading);
+    };
+    let bake = run.plan.bake.as_ref().filter(|_| run.status.is_baking());
+    match (reading, bake.zip(before.filter(|it| it.total > 0))) {
+        (Reading::Counts { canary, .. }, Some((bake, before))) => {
+            let looks = bake.duration.duration().div_duration_f64(run.plan.interval(check).duration()).ceil();
+            verdict::weigh_against_before(check, compare, evidence, (*canary, before), looks as u32)
+        }
+        (Reading::Counts { canary, .. }, _) if run.judges_in_place() => {
+            verdict::weigh_alone(check, compare, evidence, *canary)
+        }
+        _ => verdict::weigh(check, compare, evidence, run.plan.comparisons(), reading),
+    }
 }
 
 fn sample(check: &Check, measurement: &Measurement, result: Verdict) -> Option<Sample> {

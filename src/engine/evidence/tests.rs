@@ -4,7 +4,7 @@ use super::{checks, freshness, hooks};
 use crate::{
     effects::{Measurement, Reading},
     engine::fixture::{Scene, ago, assert_line},
-    model::{HookType, Span},
+    model::{HookType, Span, compare::Tally},
 };
 
 fn probed(failed: u32) -> Reading {
@@ -79,5 +79,29 @@ fn a_rollout_hook_counts_as_a_check() {
         let plan = json!({"steps": [{"weight": 25}], "hooks": [hook], "analysis": {"failureThreshold": 2}});
         let scene = measured(reached(plan), &readings);
         assert_line(&scene.run(|run| hooks::measure(run).map(|()| hooks::objection(run, HookType::Rollout))), expected);
+    }
+}
+
+#[test]
+fn the_bake_compares_with_what_stable_showed_before() {
+    let check = json!({"name": "errors", "probe": {}, "compare": {}});
+    let plan = json!({"steps": [{"weight": 50}], "analysis": {"interval": "10s", "checks": [check]}, "bake": {"duration": "1m"}});
+    for (stable_bad, latest_bad, expected) in [
+        (50, [10, 10], "goes on"),
+        (0, [10, 10], "ends with CheckFailed…during the bake…before the promotion 0 of stable's 500"),
+        (50, [10, 90], "waits: The bake is halted by check errors…90 of 100"),
+    ] {
+        let earlier = json!({"name": "errors", "step": 1, "hash": "", "result": "Passed", "message": "", "measuredAt": ago(200),
+                             "passes": 1, "failures": 0, "beforePromotion": {"total": 500, "bad": stable_bad}});
+        let status = json!({"phase": "Promoting", "bake": {"until": ago(0)}, "clock": {"stepReachedAt": ago(60)}, "checks": [earlier]});
+        let mut scene = Scene::new(plan.clone(), status).with_canary(4, 4);
+        let asked = scene.run(|run| checks::measure(run, 2).map(|()| run.pass.tasks[0].scope.clone()));
+        let measurement = |(bad, age)| Measurement {
+            scope: asked.split('"').nth(1).unwrap().into(),
+            ended: ago(age),
+            reading: Reading::Counts { canary: Tally { total: 100, bad }, stable: Tally::default() },
+        };
+        scene.seen.measurements = latest_bad.into_iter().zip([11, 1]).map(measurement).collect();
+        assert_line(&scene.run(|run| checks::measure(run, 2).and_then(|()| checks::require(run, 2))), expected);
     }
 }

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::effects::{Baseline, JobRun, Probing, Work};
+use crate::effects::{Baseline, JobRun, LogReview, Probing, Work};
 use crate::engine::record::Run;
-use crate::model::{Kind, analysis::Check, names, source::Probe, template, template::Values, text_hash};
+use crate::model::{Kind, analysis::Check, logs::Logs, names, source::Probe, template, template::Values, text_hash};
 
 /// `check` is filled in. A provider's trial has no `due`.
 pub(super) fn of(
@@ -16,6 +16,7 @@ pub(super) fn of(
 ) -> Work {
     let interval = run.plan.interval(check);
     match (&check.probe, &check.job, &check.prometheus) {
+        _ if let Some(rule) = &check.logs => Work::Logs(Box::new(log_review(run, check, rule, due.is_none()))),
         (Some(probe), ..) => Work::Probe(Box::new(probing(run, check, probe.clone()))),
         (_, Some(job), _) => Work::Job(JobRun {
             cron_job: job.cron_job.clone(),
@@ -51,7 +52,7 @@ pub(super) fn facts(run: &Run<'_, '_>) -> Values {
         ("namespace", seen.namespace.clone()),
         ("workload", seen.handle.name.clone()),
         ("service", service.to_owned()),
-        ("canary.service", if run.plan.steps.is_empty() { service.to_owned() } else { canary_service }),
+        ("canary.service", if run.judges_in_place() { service.to_owned() } else { canary_service }),
         ("canary.hash", judged_hash(run)),
         ("stable.hash", seen.stable().map(|set| set.pod_hash.clone()).unwrap_or_default()),
     ];
@@ -101,5 +102,18 @@ fn probing(run: &Run<'_, '_>, check: &Check, mut probe: Probe) -> Probing {
             generation,
             slower_than: compare.slower_than,
         }),
+    }
+}
+
+fn log_review(run: &Run<'_, '_>, check: &Check, rule: &Logs, is_trial: bool) -> LogReview {
+    let pods = |hash: &str| run.held().map(|(workload, _)| workload.selector.and(workload.handle.hash_label(), hash));
+    let remembered = run.status.checks.iter().find(|it| it.name == check.name).and_then(|it| it.known_errors.clone());
+    let stable = run.seen.stable().filter(|_| is_trial || !run.judges_in_place());
+    LogReview {
+        rule: rule.clone(),
+        interval: run.plan.interval(check),
+        canary: pods(&judged_hash(run)).filter(|_| !is_trial),
+        stable: stable.and_then(|set| pods(&set.pod_hash)),
+        remembered,
     }
 }

@@ -2,11 +2,15 @@ use serde_json::{Value, json};
 
 use super::{Clearance, confirm, together};
 use crate::{
+    effects::{Measurement, Polled, Reading},
     engine::{
         Turn,
         fixture::{NOW, Scene, ago, assert_line},
     },
-    model::{Action, Kind, marks},
+    model::{
+        Action, Kind, marks,
+        precedent::{Fate, Precedent, images_hash, name_hash},
+    },
 };
 
 fn at_promotion(plan: Value, approvers: &[&str]) -> Scene {
@@ -88,4 +92,94 @@ fn a_member_that_cannot_read_its_release_has_not_passed() {
     scene.unreadable = Some(Kind::DaemonSet);
     let line = scene.keep(|run| together::follow(run, run.held().unwrap().0));
     assert_line(&line, &format!("writes RolloutRevision…together:{{members:[ds/agent],since:{}}}", ago(60)));
+}
+
+/// Says how the promotion gate fares once its one poll has had this answer, so many seconds ago.
+fn polled(mut scene: Scene, answer: Option<(u64, Polled)>) -> String {
+    let asked =
+        scene.run(|run| Ok(Clearance::by_gate(run).err().and(run.pass.tasks.first()).map(|it| it.scope.clone())));
+    let measurement = |((age, answer), scope): (_, &str)| Measurement {
+        scope: scope.into(),
+        ended: NOW,
+        reading: Reading::Polled(ago(age), answer),
+    };
+    scene.seen.measurements.extend(answer.zip(asked.split('"').nth(1)).map(measurement));
+    scene.run(|run| Clearance::by_gate(run).map(|_| Vec::from_iter(run.notes().iter().map(|it| it.reason.clone()))))
+}
+
+#[test]
+fn a_blocker_opens_only_on_a_recent_answer() {
+    let (firing, failed) = (Polled::Firing("fire".into()), Polled::Failed("refused".into()));
+    for (on_error, team, answer, expected) in [
+        ("Block", "a", None, "waits: Asking blocker slo"),
+        ("Block", "a", Some((31, Polled::Quiet)), "goes on with []"),
+        ("Block", "a", Some((33, Polled::Quiet)), "waits: Asking blocker slo"),
+        ("Block", "a", Some((99, firing.clone())), "waits: Blocked by slo: fire"),
+        ("Block", "a", Some((1, failed.clone())), "waits: Blocked by slo…refused…onError: Pass"),
+        ("Pass", "a", Some((1, firing)), "waits: Blocked by slo: fire"),
+        ("Pass", "a", Some((1, failed.clone())), "goes on…BlockerIgnored"),
+        ("Pass", "a", Some((33, failed)), "waits: Asking blocker slo"),
+        ("Pass", "a}) or (", None, "waits: Blocked by slo…correct the workload's annotation"),
+    ] {
+        let source = json!({"address": "http://prometheus", "query": "burn > {{ vars.team }}"});
+        let plan =
+            json!({"vars": {"team": "a"}, "blockers": [{"name": "slo", "prometheus": source, "onError": on_error}]});
+        let scene = Scene::new(plan, json!({"plan": {"spec": {"vars": {"team": team}}}}));
+        assert_line(&polled(scene, answer), expected);
+    }
+}
+
+#[test]
+fn after_opens_only_on_a_success_that_has_lasted() {
+    let template = |image: &str| json!({"spec": {"containers": [{"image": image}]}});
+    let there = |revision, image, fate, age| Precedent {
+        workload: "deploy/web".into(),
+        revision,
+        images: images_hash(&template(image)),
+        release: Some(name_hash(&format!("r{revision}"))),
+        fate,
+        since: Some(ago(age)),
+        cause: "why".into(),
+    };
+    let (done, by_release) = (there(1, "v2", Fate::Succeeded, 60), |name| json!({"release": name}));
+    for (by, spec, all, expected) in [
+        (
+            "Images",
+            json!({}),
+            vec![there(1, "v1", Fate::Succeeded, 60)],
+            "waits…in staging, which has no revision with these",
+        ),
+        ("Images", json!({"stableTemplate": template("v2")}), vec![], "goes on"),
+        ("Images", json!({"fastTrack": "Restart"}), vec![there(1, "v2", Fate::Failed, 0)], "goes on"),
+        ("Images", json!({}), vec![there(1, "v2", Fate::Running, 60)], "waits…still running"),
+        ("Images", json!({}), vec![there(1, "v2", Fate::Succeeded, 59)], "waits…soaks until"),
+        ("Images", json!({}), vec![done.clone()], "goes on"),
+        ("Images", json!({}), vec![done.clone(), there(2, "v2", Fate::Abandoned, 0)], "goes on"),
+        (
+            "Images",
+            json!({}),
+            vec![done.clone(), there(2, "v2", Fate::Failed, 0)],
+            "waits…revision 2 with these images failed: why",
+        ),
+        ("Images", json!({}), vec![there(1, "v2", Fate::RolledBack, 60)], "waits…was rolled back"),
+        ("Images", json!({}), vec![there(1, "v2", Fate::Abandoned, 60)], "waits…ended unfinished"),
+        ("Release", by_release("r1"), vec![there(1, "other", Fate::Succeeded, 60)], "goes on"),
+        ("Release", by_release("r2"), vec![done.clone()], "waits…no revision with release r2"),
+        ("Release", json!({}), vec![Precedent { release: None, ..done }], "waits…names no release"),
+    ] {
+        let gate = json!({"approvals": 0, "after": [{"namespace": "staging", "by": by, "soak": "1m"}]});
+        let scene = Scene::new(json!({"gates": {"confirmPromotion": gate}}), json!({}))
+            .with(Kind::Revision, json!({"spec": spec}));
+        assert_line(
+            &polled(scene, Some((1, Polled::Precedents(all)))),
+            &expected.replacen("waits…", "waits: Waiting for deploy/web…", 1),
+        );
+    }
+}
+
+#[test]
+fn no_gate_opens_while_the_freezes_are_unknown() {
+    let mut scene = Scene::new(json!({}), json!({}));
+    scene.seen.unread_freezes = Some("forbidden".into());
+    assert_line(&polled(scene, None), "waits: Waiting to read the freezes: forbidden");
 }

@@ -122,7 +122,7 @@ fn lag(running: &[&Revision], member: &Workload) -> Option<String> {
     }
 }
 
-/// A promotion can still fail, so none ends before all have replaced their pods.
+/// A promotion can still fail, so none ends before all have replaced their pods, and baked them.
 pub(crate) fn await_replaced(run: &mut Run<'_, '_>) -> Flow {
     let (running, Some(together)) = (running(run)?, run.status.edit().together) else { return Ok(()) };
     together.replaced = true;
@@ -135,5 +135,5 @@ pub(crate) fn await_replaced(run: &mut Run<'_, '_>) -> Flow {
         return Ok(());
     }
     *run.status.edit().delay = Some(Delay { reason: DelayReason::Release, until: None });
-    run.rest(format!("Its pods are replaced; waiting for those of {}", behind.join(", ")))
+    run.rest(format!("Its pods are replaced; waiting for those of {}, and for any bake", behind.join(", ")))
 }

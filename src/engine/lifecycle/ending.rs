@@ -88,9 +88,10 @@ fn drain(run: &mut Run<'_, '_>, outcome: &Outcome) -> Flow<CaughtUp> {
         let had_pods = run.candidate().is_some_and(|set| set.size > 0);
         let had_traffic = seen.splits()?.next().is_some() || (pinned.is_some() && had_pods);
         let drain = if had_traffic { run.plan.drain() } else { Span::ZERO };
+        let left_at = run.status.bake.filter(|_| outcome.becomes_stable).and_then(|bake| bake.traffic_left_at);
         let clock = run.status.edit().clock;
-        (clock.drained_at, clock.progress) = (Some(drain.after(run.pass.now)), None);
-        if had_traffic {
+        (clock.drained_at, clock.progress) = (Some(drain.after(left_at.unwrap_or(run.pass.now))), None);
+        if had_traffic && left_at.is_none() {
             run.note(Note::Draining, format!("The canary's traffic has moved; draining for {drain}"));
         }
     }

@@ -2,10 +2,10 @@
 //!
 //! ```text
 //!      confirm-rollout           confirm-step         confirm-promotion
-//! Held ──────────────▶ Preparing ─▶ Step 1 ─▶ … Step N ────────────────▶ Promoting ─▶ Ending ─▶ Ended
-//!  │                       │           │          │        or a bypass,      │          ▲
-//!  │                       │           │          │       from any stage     │          │
-//!  └───────────────────────┴───────────┴──────────┴──────────────────────────┴──────────┘
+//! Held ──────────────▶ Preparing ─▶ Step 1 ─▶ … Step N ────────────────▶ Promoting ─▶ Baking ─▶ Ending ─▶ Ended
+//!  │                       │           │          │        or a bypass,      │      if any │       ▲
+//!  │                       │           │          │       from any stage     │             │       │
+//!  └───────────────────────┴───────────┴──────────┴──────────────────────────┴─────────────┴───────┘
 //!                                        any `Cause`
 //! ```
 //!
@@ -13,7 +13,7 @@
 //! or a wait. One pass can go through several stages, and the journal stores them all before anything is done.
 
 use super::{
-    ending, interrupts, preparing, promoting, replan,
+    baking, ending, interrupts, preparing, promoting, replan,
     stage::{End, Stage, Transitions},
     steps, warnings,
 };
@@ -74,6 +74,15 @@ fn go_forward(run: &mut Run<'_, '_>, transitions: &Transitions) -> Flow {
             }
             Stage::Promoting(proof) => {
                 let message = promoting::advance(run, workload, hold, proof)?;
+                match run.plan.bake.as_ref().filter(|_| run.bakes()) {
+                    Some(bake) => {
+                        (Stage::Baking(proof), Note::Baking, format!("{message}. Baking for {}", bake.duration))
+                    }
+                    None => (Stage::Ending(End::Succeeded(proof)), Note::Promoted, message),
+                }
+            }
+            Stage::Baking(proof) => {
+                let message = baking::advance(run, workload, hold, proof)?;
                 (Stage::Ending(End::Succeeded(proof)), Note::Promoted, message)
             }
             Stage::Ending(_) | Stage::Ended => return Err(Stop::Wait),

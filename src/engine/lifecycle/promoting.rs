@@ -27,7 +27,9 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, p
     }
     let message = pods.promote(run, workload, hold, proof)?;
     late_checks::require(run)?;
-    together::await_replaced(run)?;
+    if !run.bakes() {
+        together::await_replaced(run)?;
+    }
     weights::hand_back(run)?;
     Ok(message)
 }
@@ -36,6 +38,7 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, p
 pub(super) fn proof_if_healthy(run: &mut Run<'_, '_>) -> Flow<Option<Clearance>> {
     let proof = Clearance::recall(run).filter(|_| !late_checks::are_wanted(run));
     let Some(set) = run.candidate().filter(|set| proof.is_some() && run.seen.is_owned(set)) else { return Ok(None) };
-    let is_healthy = set.available > 0 && run.pass.trouble(set)?.is_none() && !run.revision.status.holds("Stalled");
+    let has_served = set.available > 0 || (run.status.is_baking() && set.size == 0);
+    let is_healthy = has_served && run.pass.trouble(set)?.is_none() && !run.revision.status.holds("Stalled");
     Ok(proof.filter(|_| is_healthy))
 }

@@ -2,7 +2,7 @@
 
 use crate::engine::gates::Clearance;
 use crate::engine::record::{Pen, Run, alerts};
-use crate::model::{Note, Outcome, Phase, Reason, hold::Exemption, one_line};
+use crate::model::{Note, Outcome, Phase, Reason, hold::Exemption, one_line, status::Baking};
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -13,6 +13,8 @@ pub(super) enum Stage {
     Step(u32),
     /// Its pods are replacing the stable ones.
     Promoting(Clearance),
+    /// They have, and are still watched.
+    Baking(Clearance),
     /// The outcome is decided, and the clean-up is under way.
     Ending(End),
     Ended,
@@ -33,6 +35,7 @@ impl Stage {
             (phase, ..) if phase.is_final() => Self::Ended,
             (Phase::Pending, None, _) => Self::Held,
             (Phase::Progressing, None, _) => run.status.step.map_or(Self::Preparing, Self::Step),
+            (_, None, Some(proof)) if run.status.is_baking() => Self::Baking(proof),
             (_, None, Some(proof)) => Self::Promoting(proof),
             (_, Some(Phase::Succeeded), Some(proof)) => Self::Ending(End::Succeeded(proof)),
             (_, Some(Phase::Superseded), proof) => Self::Ending(End::Superseded(proof)),
@@ -80,6 +83,11 @@ impl Transitions {
                 status.clock.restart_step();
             }
             Stage::Promoting(_) => status.phase = Phase::Promoting,
+            Stage::Baking(_) => {
+                status.clock.restart_step();
+                status.clock.step_reached_at = Some(run.pass.now);
+                status.bake = Some(Baking { until: run.pass.now, traffic_left_at: None });
+            }
             Stage::Ending(end) => {
                 let ((phase, _), at, becomes_stable) = (end.last(), run.pass.now, end.proof().is_some());
                 status.phase = if phase == Phase::Succeeded { Phase::Promoting } else { Phase::RollingBack };

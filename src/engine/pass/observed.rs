@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::effects::{Measurement, Query, Write};
 use crate::model::{
-    Handle, Hold, Json, Kind, Revision, Selector, Split, custom_router::CustomRouter, hold::Exemption, marks,
-    meta::Meta, names, one_line, outreach::Outreach, revision::Novelties, selector::Labels, unknown_fields,
+    Handle, Hold, Json, Kind, Revision, Selector, Split, custom_router::CustomRouter, declared_freeze::DeclaredFreeze,
+    hold::Exemption, marks, meta::Meta, names, one_line, outreach::Outreach, revision::Novelties, selector::Labels,
+    unknown_fields,
 };
 use crate::traffic::{classes::Classes, endpoints::EndpointSlice, grant::Grant, route::Route, service::Service};
 use crate::workloads::config::{Config, Source};
@@ -58,6 +59,10 @@ pub struct Observed {
     pub catch_up_until: Option<Timestamp>,
     /// The revision that ran in the previous pass. It only saves reads.
     pub last_running: Option<String>,
+    /// Those that people have declared for the namespace or the cluster.
+    pub freezes: Vec<DeclaredFreeze>,
+    /// Why there may be more. No gate opens meanwhile.
+    pub(crate) unread_freezes: Option<String>,
     /// Other namespaces in which a route was seen with a split of this workload.
     pub(crate) route_namespaces: BTreeSet<String>,
     pub(crate) outreach: Outreach,

@@ -2,7 +2,9 @@
 
 use std::ops::Deref;
 
-use crate::model::status::{ChosenNodes, Clock, Delay, PlanCopy, ReachedGate, Skipped, Together, TrafficTargets};
+use crate::model::status::{
+    Baking, ChosenNodes, Clock, Delay, PlanCopy, ReachedGate, Skipped, Together, TrafficTargets,
+};
 use crate::model::{RevisionStatus, alert::Unsent, analysis::CheckStatus, hook::HookStatus};
 
 pub(crate) struct Draft(pub(super) RevisionStatus);
@@ -15,6 +17,7 @@ pub(crate) struct Parts<'s> {
     pub message: &'s mut String,
     pub warnings: &'s mut Vec<String>,
     pub delay: &'s mut Option<Delay>,
+    pub bake: &'s mut Option<Baking>,
     pub together: &'s mut Option<Together>,
     pub plan: &'s mut Option<PlanCopy>,
     pub traffic: &'s mut Option<TrafficTargets>,
@@ -40,9 +43,9 @@ impl Draft {
     #[rustfmt::skip]
     pub fn edit(&mut self) -> Parts<'_> {
         let RevisionStatus {
-            message, warnings, delay, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock, ..
+            message, warnings, delay, bake, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock, ..
         } = &mut self.0;
-        Parts { message, warnings, delay, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock }
+        Parts { message, warnings, delay, bake, together, plan, traffic, skipped, nodes, checks, hooks, unsent_alerts, gate, fell_back_to, clock }
     }
 
     pub fn rewrite(&mut self, _: &Pen) -> &mut RevisionStatus {

@@ -52,6 +52,15 @@ impl<'p, 'a> Run<'p, 'a> {
         self.news.push(Event::new(reason, message));
     }
 
+    /// The same, unless the timeline has an entry of this reason that starts with `subject`.
+    pub fn note_once(&mut self, reason: Note, subject: &str, message: String) {
+        let stored = self.status.timeline.iter().map(|it| (&it.reason, &it.message));
+        let mut all = stored.chain(self.news.iter().map(|it| (&it.reason, &it.message)));
+        if !all.any(|(known, text)| known == reason.name() && text.starts_with(subject)) {
+            self.note(reason, message);
+        }
+    }
+
     /// Changes the revision's own copy of the plan.
     pub fn amend_plan(&mut self, change: impl FnOnce(&mut Plan)) {
         change(&mut self.plan);
@@ -115,7 +124,7 @@ impl<'p, 'a> Run<'p, 'a> {
         self.is_separated() && !self.is_routed()
     }
 
-    /// A bypass and a way back wait for no window, freeze, queue or other workload.
+    /// A bypass and a way back wait for no window, freeze, blocker, queue or other workload.
     pub fn is_urgent(&self) -> bool {
         self.status.bypass.is_some() || self.revision.spec.fast_track == Some(Shortcut::Return)
     }
@@ -147,9 +156,19 @@ impl<'p, 'a> Run<'p, 'a> {
         self.canary.0
     }
 
-    /// The pods that checks judge: the canary, or with no steps those that have replaced stable.
+    /// Whether the checks judge pods that have taken stable's place.
+    pub fn judges_in_place(&self) -> bool {
+        self.plan.steps.is_empty() || self.status.is_baking()
+    }
+
+    /// Whether a bake follows the replacement of the pods.
+    pub fn bakes(&self) -> bool {
+        self.plan.bake.is_some() && self.status.bypass.is_none()
+    }
+
+    /// The pods that checks judge: the canary, or with no steps and in the bake those that have replaced stable.
     pub fn judged(&self) -> Option<&'a ReplicaSet> {
-        if self.plan.steps.is_empty() { self.candidate() } else { self.canary() }
+        if self.judges_in_place() { self.candidate() } else { self.canary() }
     }
 
     /// The ReplicaSet that runs this revision's template, whoever made it.

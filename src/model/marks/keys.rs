@@ -10,6 +10,8 @@ use crate::model::values::{json::Json, kind::Kind, workload_kind::WorkloadKind};
 pub const PLAN: &str = "rollgate.dev/plan";
 /// The annotation on a Namespace that lists the cluster plans among which an editor may choose.
 pub(crate) const ALLOWED_PLANS: &str = "rollgate.dev/allowed-plans";
+/// The annotation on a Namespace that lists the namespaces whose gates may ask about its revisions.
+pub(crate) const PRECEDES: &str = "rollgate.dev/precedes";
 /// The user's annotation that names a release, such as a commit.
 pub const RELEASE: &str = "rollgate.dev/release";
 /// The user's annotation that lists the workloads of this one's release.
@@ -140,7 +142,12 @@ pub(crate) fn why_ungated(kind: Kind) -> String {
 }
 
 pub(crate) fn allowed_plans(namespace: &Value) -> impl Iterator<Item = &str> {
-    namespace.annotation(ALLOWED_PLANS).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
+    listed_in(namespace, ALLOWED_PLANS)
+}
+
+/// The names in an annotation that lists them with commas.
+pub(crate) fn listed_in<'a>(object: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    object.annotation(key).unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
 pub fn owners_of(field: &str) -> String {

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    compare::{Compare, Evidence},
+    compare::{Compare, Evidence, Tally},
+    logs::{KnownErrors, Logs},
     source::{Job, Probe, Prometheus, Web},
 };
 pub use super::{limit::Limit, secret_ref::SecretRef};
@@ -42,6 +43,9 @@ pub struct Check {
     /// A Kubernetes Job that must succeed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<Job>,
+    /// Fails on an error in the canary's logs that stable does not log, or logs far more rarely. Write {} for the defaults. It needs the chart's logs.namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Logs>,
     /// Judges a probe or Prometheus counters against stable's over the same time, in place of fixed limits. Write {} for the defaults.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compare: Option<Compare>,
@@ -125,11 +129,11 @@ impl Check {
 pub struct CheckStatus {
     /// The check's name.
     pub name: String,
-    /// The step of the last measurement. 0 is the trial before the canary starts.
+    /// The step of the last measurement. 0 is the trial before the canary starts, and the bake has a number above the last step's.
     pub step: u32,
     /// The hash of the check's definition. Passes of another definition do not count.
     pub hash: String,
-    /// Passed, Failed, NoData, Error, or for a comparison Inconclusive.
+    /// Passed, Failed, NoData, Error, or for a comparison or logs Inconclusive.
     pub result: Verdict,
     /// What was measured, in a sentence.
     pub message: String,
@@ -142,7 +146,13 @@ pub struct CheckStatus {
     /// What a comparison has seen in that step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
-    /// The last 30 values, oldest first. A probe's is its percentage of successes, and a comparison's the canary's percentage of bad requests.
+    /// For a comparison in a plan with a bake, all of stable's requests before the promotion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_promotion: Option<Tally>,
+    /// For logs, the errors of the stable pods. They stand in for those pods once these are gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_errors: Option<KnownErrors>,
+    /// The last 30 values, oldest first. A probe's is its percentage of successes, a comparison's the canary's percentage of bad requests, and that of logs the lines of new errors.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,
     /// The least value that passes.

@@ -54,7 +54,27 @@ pub enum Conclusion {
     Negligible,
 }
 
+impl Tally {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { total: self.total.saturating_add(other.total), bad: self.bad.saturating_add(other.bad) }
+    }
+
+    fn percent(self) -> f64 {
+        100.0 * f64::from(self.bad) / f64::from(self.total.max(1))
+    }
+}
+
 impl Compare {
+    /// Whether `own` is worse than what stable showed at an earlier time. The risk is shared out among `looks`.
+    ///
+    /// Rates drift with the time of day, so the difference must also be beyond what the comparison tolerates.
+    pub(crate) fn is_worse_than_before(&self, own: Tally, before: Tally, looks: u32) -> bool {
+        let mut evidence = Evidence::default();
+        evidence.add(self, own, before);
+        evidence.conclusion(self, looks) == Some(Conclusion::Worse)
+            && own.percent() > self.negligible_percent().max(self.tolerated_ratio() * before.percent())
+    }
+
     pub fn tolerated_ratio(&self) -> f64 {
         self.tolerance.unwrap_or(2.0)
     }
@@ -75,7 +95,7 @@ impl Evidence {
             self.alike -= likelihood(compare.tolerated_ratio());
         }
         for (sum, new) in [(&mut self.canary, canary), (&mut self.stable, stable)] {
-            *sum = Tally { total: sum.total.saturating_add(new.total), bad: sum.bad.saturating_add(new.bad) };
+            *sum = sum.plus(new);
         }
     }
 
@@ -148,6 +168,25 @@ mod tests {
             );
             assert!(right >= 1860 && median <= most_requests);
         }
+    }
+
+    #[test]
+    fn a_bake_seldom_fails_a_version_that_is_like_its_predecessor() {
+        let compare = Compare::default();
+        let fails = |seed, earlier: u32, [before, after]: [f64; 2]| {
+            let rng = &mut Rng::with_seed(seed);
+            let (before, mut sum) = (draw(rng, earlier, before), Tally::default());
+            (0..60).any(|_| {
+                let latest = draw(rng, 300, after);
+                sum = sum.plus(latest);
+                compare.is_worse_than_before(latest, before, 120) || compare.is_worse_than_before(sum, before, 2)
+            })
+        };
+        let count = |earlier, rates| (0..500).filter(|seed| fails(*seed, earlier, rates)).count();
+        for (earlier, rate) in [(100, 0.02), (300, 0.015), (3000, 0.01), (300, 0.2)] {
+            assert!(count(earlier, [rate; 2]) <= 25, "{earlier} at {rate}");
+        }
+        assert!(count(3000, [0.01, 0.05]) >= 490);
     }
 
     #[test]

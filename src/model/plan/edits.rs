@@ -10,7 +10,7 @@ impl Plan {
     /// The plan as it applies to a restart or a return, which `is_fast`, or to a workload that `recreates` its pods.
     pub(crate) fn fitted(mut self, is_fast: bool, recreates: bool) -> Self {
         if is_fast {
-            self.steps.clear();
+            (self.steps, self.bake) = (Vec::new(), None);
             self.analysis.iter_mut().for_each(|analysis| analysis.checks.clear());
             if self.fast_track_skips_gates() {
                 self.gates = None;
@@ -85,6 +85,8 @@ fn require(gate: &mut Option<Gate>, required: &Gate) {
     if gate.windows.is_empty() {
         gate.windows.clone_from(&required.windows);
     }
+    let missing: Vec<_> = required.after.iter().filter(|it| !gate.after.contains(it)).cloned().collect();
+    gate.after.extend(missing);
     gate.timeout = gate.timeout.into_iter().chain(required.timeout).min();
     gate.allow_self_approval = required.allow_self_approval.filter(|allowed| !allowed).or(gate.allow_self_approval);
     if !required.groups.is_empty() {
@@ -95,9 +97,9 @@ fn require(gate: &mut Option<Gate>, required: &Gate) {
     }
 }
 
-/// The part of a gate that an edit cannot take away. Windows follow the edit.
+/// The part of a gate that an edit cannot take away. Windows and `after` follow the edit.
 fn approvals_of(gate: &Gate) -> Option<Gate> {
-    (gate.needed() > 0).then(|| Gate { windows: Vec::new(), ..gate.clone() })
+    (gate.needed() > 0).then(|| Gate { windows: Vec::new(), after: Vec::new(), ..gate.clone() })
 }
 
 /// Puts the gate of an old step into `new`, at step `from` or later and at no higher weight. Returns where.
@@ -164,6 +166,7 @@ mod tests {
     fn an_edit_cannot_weaken_a_gate() {
         let strict = Gate {
             windows: Vec::new(),
+            after: Vec::new(),
             approvals: Some(2),
             groups: vec!["sre".into()],
             allow_self_approval: Some(false),

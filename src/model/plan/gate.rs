@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schedule::Window;
+use super::{after::After, schedule::Window};
 use crate::model::values::span::Span;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct Gates {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Gate {
-    /// How many different people must approve, from 1 to 10, or 0 for a gate that has only windows. Default 1.
+    /// How many different people must approve, from 1 to 10, or 0 for a gate that has only windows or after. Default 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approvals: Option<u32>,
     /// Approvers must belong to one of these groups, besides having the verb approve. Default: any group.
@@ -35,15 +35,22 @@ pub struct Gate {
     /// The gate is passed only within one of these. Approvals are taken at any time. Default: always.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<Window>,
+    /// The gate is passed only once the same change has succeeded in each of these places. At most 10.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<After>,
 }
 
 impl Gate {
     pub(super) fn label(&self, action: &str) -> String {
-        match (self.needed(), self.windows.is_empty()) {
-            (0, _) => "window".to_owned(),
-            (_, true) => action.to_owned(),
-            (_, false) => format!("{action} in a window"),
-        }
+        let own = match (self.needed(), self.windows.is_empty()) {
+            (0, true) => None,
+            (0, false) => Some("window".to_owned()),
+            (_, true) => Some(action.to_owned()),
+            (_, false) => Some(format!("{action} in a window")),
+        };
+        let places: Vec<String> = self.after.iter().map(After::place).collect();
+        let after = (!places.is_empty()).then(|| format!("after {}", places.join(" and ")));
+        own.into_iter().chain(after).collect::<Vec<_>>().join(" ")
     }
 
     pub fn needed(&self) -> u32 {

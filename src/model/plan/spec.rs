@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     alert::Alert,
     analysis::{Analysis, Check},
+    bake::Bake,
+    blocker::Blocker,
     gate::{Gate, Gates},
     hook::Hook,
     routing::{Mirror, RouteRef, SplitBy, Sticky, Traffic},
@@ -50,12 +52,18 @@ pub struct Plan {
     /// Times in which no revision starts, leaves a step or begins its promotion. Rollbacks go on. At most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub freezes: Vec<Freeze>,
+    /// Alerts and queries that have the effect of a freeze while they fire. At most 10.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blockers: Vec<Blocker>,
     /// The stages of the canary, numbered from 1. With none, only the gates apply. At most 50.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     /// Checks that judge the canary during its steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub analysis: Option<Analysis>,
+    /// Keeps the checks running after the promotion. A failure or a rollback meanwhile brings the earlier version back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bake: Option<Bake>,
     /// Calls to your own services, with Flagger's hook types and payload. At most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Hook>,
@@ -209,6 +217,21 @@ impl Plan {
         self.checks().iter().filter(move |check| has_canary && named.is_none_or(|names| names.contains(&check.name)))
     }
 
+    /// The number under which the bake's results are recorded. With no steps, the checks before it have the number 1.
+    pub(crate) fn bake_step(&self) -> u32 {
+        self.last_step().max(1) + 1
+    }
+
+    pub(crate) fn baked_checks(&self) -> impl Iterator<Item = &Check> {
+        let is_named = |check: &Check, bake: &Bake| bake.checks.as_ref().is_none_or(|it| it.contains(&check.name));
+        self.checks().iter().filter(move |check| self.bake.as_ref().is_some_and(|bake| is_named(check, bake)))
+    }
+
+    pub(crate) fn all_gates(&self) -> impl Iterator<Item = &Gate> {
+        let of_steps = self.steps.iter().filter_map(|step| step.gate.as_ref());
+        self.rollout_gate().into_iter().chain(of_steps).chain(self.promotion_gate())
+    }
+
     /// How many comparisons can fail a revision. Each starts afresh in each step.
     pub fn comparisons(&self) -> u32 {
         let checks = (1..=self.last_step()).flat_map(|step| self.checks_at(step));
@@ -308,6 +331,9 @@ impl Plan {
         let late: Vec<&str> =
             self.checks().iter().filter(|_| self.steps.is_empty()).map(|it| it.name.as_str()).collect();
         stages.extend((!late.is_empty()).then(|| format!("check {}", late.join(", "))));
-        stages.join(" > ")
+        stages.extend(self.bake.as_ref().map(|bake| format!("bake for {}", bake.duration)));
+        let blockers: Vec<&str> = self.blockers.iter().map(|it| it.name.as_str()).collect();
+        let unless = (!blockers.is_empty()).then(|| format!(", unless blocked by {}", blockers.join(" or ")));
+        stages.join(" > ") + &unless.unwrap_or_default()
     }
 }

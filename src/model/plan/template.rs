@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
+    after::After,
     analysis::Check,
+    blocker::Blocker,
     exporter::Side,
     hook::Hook,
     limit::Limit,
@@ -181,6 +183,32 @@ pub(crate) fn names(check: &Check, fact: &str) -> bool {
 
 fn names_in(text: &str) -> impl Iterator<Item = &str> {
     text.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()))
+}
+
+impl Blocker {
+    /// With its templates filled in, or the field that cannot be, and why. It is asked before there is a canary.
+    pub(crate) fn filled(&self, namespace: &str, workload: &str, mut values: Values) -> Result<Self, String> {
+        values.extend([("namespace".into(), namespace.into()), ("workload".into(), workload.into())]);
+        let mut blocker = self.clone();
+        let matchers = blocker.alertmanager.iter_mut().flat_map(|it| &mut it.matchers);
+        let query = blocker.prometheus.iter_mut().map(|it| ("prometheus.query", &mut it.query));
+        for (field, text) in matchers.map(|it| ("alertmanager.matchers", it)).chain(query) {
+            if let Some(name) = names_in(text).find(|name| !values.contains_key(*name)) {
+                let (name, remedy) = (one_line(name, 60), "use namespace, workload, or vars.NAME for one under vars");
+                return Err(format!("{field}: {{{{ {name} }}}} is unknown here; {remedy}"));
+            }
+            *text = render(text, &values, Place::PromQl).map_err(|cause| format!("{field}: {cause}"))?;
+        }
+        Ok(blocker)
+    }
+}
+
+impl After {
+    /// The namespace to ask about. It takes no variable, since a workload's owner could then choose their own staging.
+    pub(crate) fn namespace_for(&self, own: &str) -> Option<String> {
+        let values = Values::from([("namespace".into(), own.into())]);
+        render(self.namespace.as_deref().unwrap_or(own), &values, Place::Text).ok()
+    }
 }
 
 impl Hook {

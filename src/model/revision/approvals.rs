@@ -20,7 +20,7 @@ impl Approvals<'_> {
 }
 
 impl RevisionStatus {
-    /// A gate that has only windows asks nobody.
+    /// A gate that has only windows or `after` asks nobody.
     pub(crate) fn approval_rules(&self, action: Action) -> Option<&Gate> {
         self.gate_rules(action).filter(|rules| rules.needed() > 0)
     }

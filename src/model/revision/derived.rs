@@ -81,7 +81,7 @@ impl RevisionStatus {
         }
         for check in &mut essence.checks {
             (check.message, check.measured_at, check.evidence) = (String::new(), Timestamp::UNIX_EPOCH, None);
-            check.samples.clear();
+            (check.samples, check.before_promotion, check.known_errors) = (Vec::new(), None, None);
         }
         (essence.stable, essence.canary) = (Side::default(), Side::default());
         essence.baseline = essence.baseline.map(|_| Side::default());

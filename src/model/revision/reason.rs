@@ -60,8 +60,12 @@ reasons! {
         MemberLeftOut: WARNING,
         /// The revision has reached a gate, and waits for an approval or for a hook.
         Waiting: NORMAL,
-        /// A freeze, a window, the limit on running rollouts or another workload of the release keeps a gate shut.
+        /// A freeze, a window, a blocker, `after`, the limit on running rollouts or another workload of the release keeps a gate shut.
         Delayed: NORMAL,
+        /// A blocker's source does not answer, and `onError: Pass` lets the revision go on without it.
+        BlockerIgnored: WARNING,
+        /// The same change has failed, or was rolled back, in a place that the gate's `after` names.
+        FailedElsewhere: WARNING,
         /// A gate has opened. The message says who approved it.
         Approved: NORMAL,
         /// The revision has passed `confirmRollout`, so its pods may start.
@@ -104,6 +108,8 @@ reasons! {
         Checking: NORMAL,
         /// Requests are moving from the canary's Service back to yours in the steps that `traffic.handBack` sets.
         HandingBack: NORMAL,
+        /// The new pods have replaced the stable ones, and are watched for the plan's `bake`.
+        Baking: NORMAL,
         /// The new template is the stable one now. Only the clean-up is left.
         Promoted: NORMAL,
         /// A router has not confirmed a change, and a rollback or a bypass goes on without that. Check the router.

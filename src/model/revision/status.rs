@@ -52,6 +52,9 @@ pub struct RevisionStatus {
     /// What the revision waits for besides approvals, hooks and checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<Delay>,
+    /// The bake, once it has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bake: Option<Baking>,
     /// Where it stands among the workloads that it is released with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub together: Option<Together>,
@@ -234,7 +237,7 @@ impl RouteTarget {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delay {
-    /// Freeze, Window, Queue for the limit on running rollouts, or Release for the other workloads of its release.
+    /// Freeze, Window, Blocker, After, Queue for the limit on running rollouts, or Release for the other workloads of its release.
     pub reason: DelayReason,
     /// When it will go on, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -247,6 +250,18 @@ pub enum DelayReason {
     Window,
     Queue,
     Release,
+    Blocker,
+    After,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Baking {
+    /// When it will be over, if its checks pass then. A pause moves this.
+    pub until: Timestamp,
+    /// When the routers had stopped sending requests to the canary's Service. The drain counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic_left_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -261,7 +276,7 @@ pub struct Together {
     /// Their revisions that are promoted with this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<String>,
-    /// Its own pods are replaced, and it waits only for those revisions.
+    /// Its own pods are replaced and baked, and it waits only for those revisions.
     #[serde(default, skip_serializing_if = "is_false")]
     pub replaced: bool,
 }
@@ -286,7 +301,7 @@ pub struct Clock {
     /// How often a step has begun, or begun again. A measurement counts only in the round in which it began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub round: Option<u32>,
-    /// When the current step first had its pods and its weight. With no canary, when the new pods had replaced the old.
+    /// When the current step first had its pods and its weight. With no canary, when the new pods had replaced the old. In a bake, when that began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_reached_at: Option<Timestamp>,
     /// Since when the canary of a reached step has been short of pods. The step's time stands still meanwhile.
@@ -367,6 +382,11 @@ impl RevisionStatus {
     /// Whether this revision's template became the stable one.
     pub fn has_shipped(&self) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.becomes_stable)
+    }
+
+    /// Whether the bake has begun, and nobody has bypassed it. That stays so after the outcome.
+    pub(crate) fn is_baking(&self) -> bool {
+        self.bake.is_some() && self.bypass.is_none()
     }
 
     pub fn route_kinds(&self) -> impl Iterator<Item = Kind> {

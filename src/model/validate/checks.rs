@@ -57,7 +57,11 @@ impl Faults {
                 "use a name of its own, in lower-case letters, digits and dashes",
             );
             let is_used = (1..=plan.last_step()).any(|step| plan.checks_at(step).any(|it| it.name == check.name));
-            self.require(is_used, &field, "no step with a canary runs it; add one, or remove the check");
+            self.require(
+                is_used || plan.baked_checks().any(|it| it.name == check.name),
+                &field,
+                "no step with a canary runs it; add one or a bake, or remove the check",
+            );
             let interval = plan.interval(check);
             self.require(
                 (Span::seconds(1)..=Span::seconds(3600)).contains(&interval),
@@ -70,8 +74,14 @@ impl Faults {
                 &format!("{field}.interval"),
                 "CloudWatch is asked about the whole minutes within it; use 2m or more",
             );
-            let sources = [check.probe.is_some(), check.prometheus.is_some(), check.web.is_some(), check.job.is_some()];
-            self.require(is_one_of(&sources), &field, "set exactly one of probe, prometheus, web and job");
+            let sources = [
+                check.probe.is_some(),
+                check.prometheus.is_some(),
+                check.web.is_some(),
+                check.job.is_some(),
+                check.logs.is_some(),
+            ];
+            self.require(is_one_of(&sources), &field, "set exactly one of probe, prometheus, web, job and logs");
             check.prometheus.iter().for_each(|source| self.prometheus(&format!("{field}.prometheus"), source, plan));
             let is_short = to_text(check).len() <= LONGEST_TEXT;
             match plan.example_of(check) {
@@ -115,6 +125,10 @@ impl Faults {
         if let Some(compare) = &check.compare {
             self.require(min.or(max).is_none(), field, "compare takes no min or max; put those in a second check");
             return self.compare(&format!("{field}.compare"), compare, check);
+        }
+        if let Some(logs) = &check.logs {
+            self.require(min.or(max).is_none(), field, "logs are judged against stable's; remove min and max");
+            return self.logs(&format!("{field}.logs"), logs);
         }
         if check.probe.is_some() || check.job.is_some() {
             let remedy = if check.job.is_some() {

@@ -7,12 +7,15 @@ use crate::model::{
     plan::{
         exporter::Exporter,
         limit::Limit,
+        logs::Logs,
         source::{HIGHEST_RATE, Preset, Probe, Prometheus, Protocol, Web, metric_data_queries},
         spec::Plan,
         template::Values,
     },
-    values::span::Span,
+    values::{json::one_line, span::Span, syntax},
 };
+
+const MOST_IGNORED: usize = 20;
 
 impl Faults {
     /// Takes the source before its templates are filled in.
@@ -138,6 +141,25 @@ impl Faults {
             "over TLS only HTTP1 is spoken; remove it, or use an http:// gateway",
         );
         self.headers(field, &probe.headers);
+    }
+
+    pub(super) fn logs(&mut self, field: &str, logs: &Logs) {
+        let mut require =
+            |holds: bool, name: &str, remedy: &str| self.require(holds, &format!("{field}.{name}"), remedy);
+        require(logs.container.as_deref().is_none_or(syntax::is_service_name), "container", "give a container's name");
+        require(logs.min_lines != Some(0), "minLines", "use 1 or more");
+        require(logs.ignore.len() <= MOST_IGNORED, "ignore", &format!("list at most {MOST_IGNORED}"));
+        match logs.ignored() {
+            Ok(ignored) => require(!ignored.is_match(""), "ignore", "an entry matches every line; narrow it"),
+            Err(error) => {
+                let cause = one_line(error.to_string().lines().last().unwrap_or_default(), 100);
+                require(
+                    false,
+                    "ignore",
+                    &format!("write regular expressions, with a backslash before a literal ( [ or * ({cause})"),
+                );
+            }
+        }
     }
 
     fn headers(&mut self, field: &str, headers: &Values) {

@@ -25,6 +25,8 @@ impl Faults {
             self.traffic(plan, traffic);
         }
         self.freezes(&plan.freezes);
+        self.blockers(plan);
+        self.bake(plan);
         self.canary_labels(plan);
         self.require(
             !plan.replaces() || !plan.switches(),
@@ -51,6 +53,7 @@ impl Faults {
     fn gate(&mut self, field: &str, gate: Option<&Gate>) {
         let Some(gate) = gate else { return };
         self.windows(&format!("{field}.windows"), &gate.windows);
+        self.after(&format!("{field}.after"), &gate.after);
         self.require(
             gate.needed() > 0
                 || (gate.groups.is_empty() && gate.allow_self_approval.is_none() && gate.timeout.is_none()),
@@ -58,7 +61,7 @@ impl Faults {
             "with approvals 0 nobody is asked; remove groups, allowSelfApproval and timeout",
         );
         self.require(
-            (u32::from(gate.windows.is_empty())..=MOST_APPROVALS).contains(&gate.needed()),
+            (u32::from(gate.windows.is_empty() && gate.after.is_empty())..=MOST_APPROVALS).contains(&gate.needed()),
             &format!("{field}.approvals"),
             &format!("use 1 to {MOST_APPROVALS}, or remove the gate to leave it open"),
         );

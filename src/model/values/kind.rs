@@ -43,6 +43,8 @@ pub enum Kind {
     PodLog,
     KeptLog,
     StatefulSet,
+    Freeze,
+    ClusterFreeze,
 }
 
 impl Kind {
@@ -141,6 +143,8 @@ impl Kind {
             Self::Revision => ("rollgate.dev/v1", "RolloutRevision", "rolloutrevisions"),
             Self::Plan => ("rollgate.dev/v1", "RolloutPlan", "rolloutplans"),
             Self::ClusterPlan => ("rollgate.dev/v1", "ClusterRolloutPlan", "clusterrolloutplans"),
+            Self::Freeze => ("rollgate.dev/v1", "RolloutFreeze", "rolloutfreezes"),
+            Self::ClusterFreeze => ("rollgate.dev/v1", "ClusterRolloutFreeze", "clusterrolloutfreezes"),
             Self::Namespace => ("v1", "Namespace", "namespaces"),
             Self::Event => ("v1", "Event", "events"),
             Self::Secret => ("v1", "Secret", "secrets"),
@@ -174,6 +178,7 @@ impl Kind {
         !matches!(
             self,
             Self::ClusterPlan
+                | Self::ClusterFreeze
                 | Self::Node
                 | Self::Namespace
                 | Self::WebhookConfiguration

@@ -16,6 +16,7 @@ use super::{
     callback::{self, Receipt},
     diff::{self, Diff},
     listing::{self, Filter, Page},
+    outcomes,
     revisions::{self, RevisionObject, Wish},
     state::Api,
     workloads::{
@@ -24,7 +25,7 @@ use super::{
     },
 };
 use crate::{
-    model::{callback::Posted, decision::Action, handle::Handle, json::Json as _, kind::Kind},
+    model::{callback::Posted, decision::Action, handle::Handle, json::Json as _, kind::Kind, precedent::Precedents},
     server::base::problem::Envelope,
 };
 
@@ -132,8 +133,16 @@ fn operations() -> impl Iterator<Item = Operation> {
         "The certificate authorities to trust for this API, as PEM.",
         &[503],
     );
+    let outcomes = operation::<Precedents, _>(
+        "listOutcomes",
+        (Method::GET, "/api/v1/namespaces/{namespace}/outcomes"),
+        outcomes::list,
+        "What has become of each revision of a namespace, for a gate's after in another cluster. It needs the verb list.",
+        &[401, 403, 404, 429, 503],
+    );
     [
         diff,
+        outcomes,
         Operation { media_type: authorities::PEM, ..authorities },
         Operation { query: Some(Filter::json_schema), ..list },
         show,

@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
@@ -34,6 +34,8 @@ pub const IN_A_POD: &str = "ROLLGATE_LAB_POD";
 /// A pod's environment. Times are in milliseconds.
 ///
 /// The server reads `VERSION`, `ERROR_RATE` (a percentage), `DELAY` and `TOKEN` (which `/report` then demands).
+/// On a real node it logs the lines of `LOG` and `ERROR_LOG` over and over, with a count in place of `#`.
+/// `ERROR_RATE` and `ERROR_LOG` apply only after `HEALTHY_FOR`.
 /// The simulated kubelet reads `STARTUP`, `EXIT` (a code, for a Job),
 /// `CRASH` (`once`, `always` or `oom`) and `READY` (`never`, `flicker` or `until-stopped`).
 #[derive(Clone, Debug, Default)]
@@ -71,7 +73,7 @@ impl Counts {
 /// Serves until `stop`, and then finishes the requests that it has.
 pub async fn serve(listener: TcpListener, environment: Environment, stop: impl Future<Output = ()>) {
     let (closing, closed) = watch::channel(());
-    let counts = Arc::<Counts>::default();
+    let (counts, fails_from) = (Arc::<Counts>::default(), Instant::now() + environment.time("HEALTHY_FOR"));
     let (mut stop, mut connections) = (pin!(stop), JoinSet::new());
     loop {
         let stream = tokio::select! {
@@ -84,7 +86,7 @@ pub async fn serve(listener: TcpListener, environment: Environment, stop: impl F
             let builder = auto::Builder::new(TokioExecutor::new());
             let mut connection = pin!(builder.serve_connection(
                 TokioIo::new(stream),
-                service_fn(|request| answer(request, environment.clone(), counts.clone()))
+                service_fn(|request| answer(request, environment.clone(), counts.clone(), fails_from))
             ));
             tokio::select! {
                 _ = connection.as_mut() => return,
@@ -101,11 +103,13 @@ async fn answer(
     request: Request<Incoming>,
     environment: Environment,
     counts: Arc<Counts>,
+    fails_from: Instant,
 ) -> Result<Response<BoxBody<Bytes, Infallible>>, Infallible> {
     if !environment.time("DELAY").is_zero() && request.uri().path() != "/metrics" {
         tokio::time::sleep(environment.time("DELAY")).await;
     }
-    let error_rate: u8 = environment.text("ERROR_RATE").parse().unwrap_or(0);
+    let error_rate: u8 =
+        environment.text("ERROR_RATE").parse().ok().filter(|_| fails_from <= Instant::now()).unwrap_or(0);
     let errs = fastrand::u8(..100) < error_rate;
     let token = environment.text("TOKEN");
     let is_allowed = token.is_empty()
@@ -143,6 +147,19 @@ async fn answer(
     Ok(response)
 }
 
+async fn log(environment: Environment) {
+    let fails_from = Instant::now() + environment.time("HEALTHY_FOR");
+    for count in (0..10_000).take_while(|_| environment.0.contains_key("LOG")) {
+        let errors = environment.text("ERROR_LOG").lines().filter(|_| fails_from <= Instant::now());
+        environment
+            .text("LOG")
+            .lines()
+            .chain(errors)
+            .for_each(|line| println!("{}", line.replace('#', &count.to_string())));
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    }
+}
+
 pub fn run_if_in_a_pod() {
     let Ok(role) = std::env::var(IN_A_POD) else { return };
     let run = async {
@@ -152,7 +169,11 @@ pub fn run_if_in_a_pod() {
         };
         match role.as_str() {
             "pause" => stop.await,
-            _ => serve(TcpListener::bind("0.0.0.0:8080").await?, Environment(std::env::vars().collect()), stop).await,
+            _ => {
+                let environment = Environment(std::env::vars().collect());
+                tokio::spawn(log(environment.clone()));
+                serve(TcpListener::bind("0.0.0.0:8080").await?, environment, stop).await
+            }
         }
         std::io::Result::Ok(())
     };

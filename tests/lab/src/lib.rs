@@ -2,6 +2,7 @@
 //!
 //! A program first calls [`sandbox::enter`], which runs it again inside the namespace, and there calls [`Lab::start`].
 
+pub mod alertmanager;
 pub mod api;
 mod app;
 pub mod argo_cd;
@@ -16,6 +17,7 @@ pub mod load;
 pub mod manifests;
 pub mod moto;
 pub mod mutator;
+pub mod neighbour;
 mod node;
 pub mod policy;
 pub mod process;

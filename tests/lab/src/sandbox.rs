@@ -7,7 +7,7 @@ use std::{
     io::Read,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -88,6 +88,19 @@ pub fn real_node_obstacle() -> Option<String> {
 ///
 /// `prepare` gets the sandbox's directory, which is kept after a failure.
 pub fn enter(nodes: Nodes, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<bool> {
+    let (mut child, directory) = spawn(nodes, prepare)?;
+    let _lifeline = child.stdin.take();
+    let succeeded = child.wait()?.success();
+    if succeeded {
+        fs::remove_dir_all(&directory)?;
+    } else {
+        eprintln!("The lab's logs are in {}", directory.display());
+    }
+    Ok(succeeded)
+}
+
+/// Also returns the sandbox's directory. It ends when the child's input is closed.
+pub(crate) fn spawn(nodes: Nodes, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<(Child, PathBuf)> {
     ensure!(
         cfg!(target_os = "linux"),
         "the lab needs Linux namespaces; run it in a Linux virtual machine, or in WSL 2"
@@ -120,15 +133,7 @@ pub fn enter(nodes: Nodes, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<
     for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
         command.env_remove(proxy).env_remove(proxy.to_uppercase());
     }
-    let mut child = command.spawn()?;
-    let _lifeline = child.stdin.take();
-    let succeeded = child.wait()?.success();
-    if succeeded {
-        fs::remove_dir_all(&directory)?;
-    } else {
-        eprintln!("The lab's logs are in {}", directory.display());
-    }
-    Ok(succeeded)
+    Ok((command.spawn()?, directory))
 }
 
 /// Brings `lo` up with 10.0.0.1/`prefix`, which makes that whole range local. Netlink spares us the `ip` program.

@@ -1,6 +1,7 @@
 //! `cargo simulate [[FIRST..]END]` plays a range of seeds. `cargo simulate --seed N` prints every write of one, shrunken.
 //! `cargo simulate --writes [FIRST..]END` prints every write of each, to compare two versions of the engine.
 //! With `--statefulsets` in front, every story is about a StatefulSet, and not one in eight.
+//! With `--guarded`, the plans also have a bake, blockers, a gate after staging, or a check of logs.
 
 use std::{ops::Range, process::ExitCode, time::Instant};
 
@@ -13,7 +14,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MOST_FAILURES: usize = 12;
 
 fn number(text: &str) -> Verdict<u64> {
-    text.parse().map_err(|_| "usage: cargo simulate [--statefulsets] [[--writes] [FIRST..]END | --seed N]".into())
+    text.parse()
+        .map_err(|_| "usage: cargo simulate [--statefulsets | --guarded] [[--writes] [FIRST..]END | --seed N]".into())
 }
 
 fn seeds(range: &str) -> Verdict<Range<u64>> {
@@ -24,6 +26,7 @@ fn seeds(range: &str) -> Verdict<Range<u64>> {
 fn run(arguments: &[String]) -> Verdict<String> {
     let (generate, arguments): (fn(u64) -> Story, _) = match arguments {
         [flag, rest @ ..] if flag == "--statefulsets" => (Story::of_stateful_set, rest),
+        [flag, rest @ ..] if flag == "--guarded" => (Story::guarded, rest),
         _ => (Story::generate, arguments),
     };
     if let [flag, seed] = arguments

@@ -32,6 +32,7 @@ pub struct Attempt {
     pub top_weight: u32,
     /// When it entered its step, or last got more weight than ever.
     pub exposed_since: u32,
+    pub baking_since: Option<u32>,
 }
 
 #[derive(Default)]
@@ -115,7 +116,7 @@ impl Ledger {
 }
 
 pub fn needed(gate: &Value) -> usize {
-    if gate.is_null() { 0 } else { gate["approvals"].count().max(1) as usize }
+    if gate.is_null() { 0 } else { gate["approvals"].as_u64().unwrap_or(1) as usize }
 }
 
 impl Attempt {

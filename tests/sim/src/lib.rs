@@ -24,6 +24,7 @@ mod staleness;
 mod stateful_set_controller;
 mod store;
 pub mod story;
+mod weather;
 mod worker;
 mod world;
 
@@ -190,6 +191,31 @@ mod tests {
                 "{breach:?}"
             );
         }
+    }
+
+    #[test]
+    fn the_guards_hold() {
+        let survey = super::Survey::of_stories(super::Story::guarded, 0..100, 1);
+        let met = survey.verdict().unwrap_or_else(|failure| panic!("{failure}")).met;
+        for phase in ["Pending", "Progressing", "Promoting"] {
+            assert!(met.contains(&("Trouble".into(), phase.into())), "no story has trouble during {phase}");
+        }
+    }
+
+    #[test]
+    fn only_a_bake_catches_a_version_that_fails_late() {
+        use super::story::{Cue, Event, Health};
+        let check = serde_json::json!({"name": "smoke", "probe": {}});
+        let mut plan =
+            serde_json::json!({"steps": [{"weight": 50}], "analysis": {"interval": "3s", "checks": [check]}});
+        let ending = |plan: &serde_json::Value| {
+            let release = (Cue { phase: None, delay: 0 }, Event::Release(Health::Decays));
+            super::play(&super::Story::calm(2, plan.clone(), vec![release]), false).unwrap().timelines[0].join(" ")
+        };
+        assert!(ending(&plan).ends_with("Succeeded"));
+        plan["bake"] = serde_json::json!({"duration": "30s"});
+        let timeline = ending(&plan);
+        assert!(timeline.contains("Baking CheckHalted CheckFailed") && timeline.ends_with(" Failed"), "{timeline}");
     }
 
     #[test]

@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 
 use rollgate::{
     engine::{Reading, Task, Work},
+    logs,
     model::{
         alert::Occasion,
+        analysis,
         callback::{self, Finding, Report},
         compare::Tally,
         json::{Json, to_value},
         kind::Kind,
+        meta::Meta,
         revision::Revision,
+        selector::Selector,
         span::Span,
     },
 };
@@ -33,6 +37,11 @@ pub struct Outside {
     told_of_the_end: BTreeSet<u32>,
 }
 
+fn errs(store: &Store, pod: &Value) -> bool {
+    let is_old = Span::seconds(20).after(Meta::read(pod).created) <= store.now();
+    image(pod).starts_with("Errs") || (image(pod).starts_with("Decays") && is_old)
+}
+
 impl Outside {
     /// Each task has taken one interval.
     pub fn answer(&mut self, store: &Store, task: &Task, life: u32, log: &mut Vec<Measured>) -> Verdict<Reading> {
@@ -52,7 +61,7 @@ impl Outside {
                 if revision.is_some_and(|it| version(&it["spec"]["template"]) != version(pod)) {
                     return Err(format!("Evidence: the probe went to a pod of {}", version(pod)));
                 }
-                let bad = if image(pod).starts_with("Errs") { 100 } else { 0 };
+                let bad = if errs(store, pod) { 100 } else { 0 };
                 note(attempt, Judge::Probe, bad == 0);
                 match probing.baseline {
                     Some(_) => {
@@ -61,6 +70,33 @@ impl Outside {
                     None => Reading::Requests { sent: 200, failed: bad, p99: Span::ZERO, first_failure: String::new() },
                 }
             }
+            Work::Logs(review) => {
+                let pod_of = |pods: &Option<Selector>| {
+                    store.all(Kind::Pod).find(|pod| {
+                        is_ready(pod) && pods.as_ref().is_some_and(|it| it.matches(&Meta::read(pod).labels))
+                    })
+                };
+                let revision = store.all(Kind::Revision).find(|it| it["metadata"]["uid"] == attempt);
+                let has_failed = match (pod_of(&review.canary), &review.canary) {
+                    (_, None) => false,
+                    (None, _) => return Ok(Reading::Error("no new pod runs a container".into())),
+                    (Some(pod), _) if revision.is_some_and(|it| version(&it["spec"]["template"]) != version(pod)) => {
+                        return Err(format!("Evidence: the log was that of a pod of {}", version(pod)));
+                    }
+                    (Some(pod), _) => {
+                        note(attempt, Judge::Probe, !errs(store, pod));
+                        errs(store, pod)
+                    }
+                };
+                let is_edited = revision.is_none_or(|it| it["status"]["timeline"].to_string().contains("PlanChanged"));
+                if review.canary.is_some() && review.stable.is_none() && review.remembered.is_none() && !is_edited {
+                    return Err("Evidence: stable's errors were not learnt before its pods went".into());
+                }
+                let result = if has_failed { analysis::Verdict::Failed } else { analysis::Verdict::Passed };
+                let finding = logs::Finding { result, message: String::new(), new_lines: 0 };
+                Reading::Logs((finding, Default::default()).into())
+            }
+            Work::Poll(poll) => store.answer_poll(poll),
             Work::Call { payload, token, .. } => match (token, payload["images"][0].text().starts_with("Errs")) {
                 (None, errs) => {
                     note(attempt, Judge::Hook, !errs);

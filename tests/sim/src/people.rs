@@ -118,6 +118,7 @@ impl World<'_> {
         if is_new {
             self.promises.versions.insert(template_hash(&template), version(&template));
             self.promises.ledger.bypassed = None;
+            self.store.weather.applied.entry(pods::image(&template).to_owned()).or_insert(self.store.tick);
             self.templates.push(template);
         }
         if !self.store.is_in_place() {
@@ -283,6 +284,10 @@ impl World<'_> {
                 }
             }
             Event::Outage(ticks) => self.worker.crash(self.store.tick + ticks.min(&15)),
+            Event::Trouble(trouble, ticks) => {
+                self.store.weather.troubles.insert(*trouble, self.store.tick..self.store.tick + ticks);
+                self.worker.must_run = true;
+            }
             Event::KillPod => self.kill_pod(),
             Event::DeleteService => {
                 let name = self.rng.choice(["web", "web-canary"]).unwrap_or_default();

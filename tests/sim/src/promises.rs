@@ -6,6 +6,7 @@ mod approval;
 mod availability;
 mod evidence;
 mod exposure;
+mod guards;
 mod stateful;
 
 use std::collections::BTreeMap;
@@ -63,6 +64,7 @@ impl Promises {
             Kind::Revision => {
                 require(before["status"]["decisionsAtEnd"].is_null(), || "a finished revision was changed".into())?;
                 self.check_evidence(store, before, after)?;
+                self.check_guards(store, before, after)?;
                 self.check_gates(before, after)
             }
             Kind::HttpRoute => self.route_written(store, before, after),

@@ -35,6 +35,7 @@ pub struct Store {
     collected_at: u64,
     pub is_daemon_set: bool,
     pub is_stateful: bool,
+    pub weather: crate::weather::Weather,
     pub version: u64,
     pub tick: u32,
     pub webhook_is_down: bool,

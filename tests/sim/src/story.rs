@@ -6,10 +6,11 @@ use fastrand::Rng;
 use rollgate::model::{decision::Action, kind::Kind, status::Phase};
 use serde_json::{Value, json};
 
-pub use crate::{chart::Move, store::Verb};
+pub use crate::{chart::Move, store::Verb, weather::Trouble};
 
 /// Of every check and hook, in ticks.
 pub const INTERVAL: u32 = 3;
+pub(crate) const BAKE: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
@@ -18,6 +19,8 @@ pub enum Health {
     NeverReady,
     /// Ready, but it fails requests, which only a check can see.
     Errs,
+    /// The same, but only from 20 seconds after a pod has started.
+    Decays,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +64,8 @@ pub enum Event {
     DeafRouter(u32),
     /// The owner of a StatefulSet sets its partition.
     Partition(u32),
+    /// For this many ticks.
+    Trouble(Trouble, u32),
 }
 
 /// When an event happens: after `delay` ticks, counted from the phase if one is given and comes soon.
@@ -258,6 +263,46 @@ impl Story {
         }
         if rng.u8(..4) == 0 {
             story.plans().filter(|_| rng.u8(..8) > 0).for_each(|plan| plan["onFailure"] = "Stop".into());
+        }
+        story
+    }
+
+    /// A story whose plans also have a bake, blockers, a gate after staging, or a check of logs.
+    pub fn guarded(seed: u64) -> Self {
+        let (mut story, rng) = (Self::generate(seed), &mut Rng::with_seed(seed.rotate_left(32) ^ 1));
+        let [bakes, blocks, follows, reads_logs] = [4, 2, 2, 2].map(|odds| rng.u8(..odds) > 0);
+        for plan in story.plans() {
+            if bakes {
+                plan["bake"] = json!({"duration": format!("{BAKE}s")});
+            }
+            if bakes && plan["steps"] == json!([]) && seed % 3 > 0 {
+                plan["analysis"]["checks"] = json!([{"name": "smoke", "probe": {}}]);
+            }
+            if blocks {
+                plan["blockers"] =
+                    json!([{"name": "paging", "alertmanager": {"address": "http://alerts", "matchers": ["a=b"]}}]);
+            }
+            if follows {
+                let gate = &mut plan["gates"]["confirmRollout"];
+                if gate.is_null() {
+                    gate["approvals"] = 0.into();
+                }
+                gate["after"] = json!([{"namespace": "staging", "soak": format!("{}s", crate::weather::SOAK)}]);
+            }
+            let checks = plan["analysis"]["checks"].as_array_mut().into_iter().flatten().filter(|_| reads_logs);
+            checks.for_each(|check| *check = json!({"name": "smoke", "logs": {}}));
+        }
+        for (cue, event) in &mut story.events {
+            if matches!(event, Event::Release(Health::Errs)) && rng.bool() {
+                *event = Event::Release(Health::Decays);
+            }
+            // Into the bake.
+            cue.delay += if cue.phase == Some(Phase::Promoting) { pick(rng, &[0, 10, 20]) } else { 0 };
+        }
+        for _ in 0..rng.u8(1..3) {
+            let cue = Cue { phase: Some(pick(rng, &[Phase::Pending, Phase::Progressing, Phase::Promoting])), delay: 0 };
+            let event = Event::Trouble(pick(rng, &[Trouble::Alert, Trouble::Silence, Trouble::Freeze]), rng.u32(5..40));
+            story.events.insert(rng.usize(1..=story.events.len().min(3)), (cue, event));
         }
         story
     }

@@ -5,7 +5,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use rollgate::{
     driver::{Done, Driver},
-    engine::{Measurement, Observed, Pace, Query, Task},
+    engine::{Measurement, Observed, Pace, Query, Reading, Task},
     model::{handle::Handle, kind::Kind, span::Span},
 };
 
@@ -49,7 +49,7 @@ pub struct Worker {
     running: Vec<(Task, Timestamp)>,
     measurements: Vec<Measurement>,
     last_running: Option<String>,
-    must_run: bool,
+    pub must_run: bool,
     was_interrupted: bool,
     /// How often it has crashed.
     life: u32,
@@ -112,6 +112,7 @@ impl Worker {
     fn end_tasks(&mut self, store: &mut Store, promises: &mut Promises) -> Verdict {
         for (task, ended) in self.running.extract_if(.., |(_, end)| *end <= store.now()) {
             let reading = self.outside.answer(store, &task, self.life, &mut promises.measured)?;
+            self.measurements.retain(|it| it.scope != task.scope || !matches!(it.reading, Reading::Polled(..)));
             self.measurements.drain(..self.measurements.len().saturating_sub(15));
             self.measurements.push(Measurement { scope: task.scope, ended, reading });
             self.must_run = true;
@@ -169,6 +170,7 @@ impl Worker {
         let mut seen = Observed::new(NAMESPACE, Handle::new(store.kind(), "web"));
         (seen.measurements, seen.secret) = (self.measurements.clone(), Some(self.life.to_string()));
         (seen.last_running, seen.catch_up_until) = (self.last_running.take(), self.catch_up_until);
+        seen.freezes = store.freezes();
         (self.seen, self.until, self.must_run) = Default::default();
         self.began_at = store.version;
         self.seen.staleness = Staleness::new(store);

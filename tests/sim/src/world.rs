@@ -200,7 +200,7 @@ impl<'a> World<'a> {
             {
                 self.promises.excuses.grant(Cause::CanaryDeleted);
                 self.store.delete(Kind::ReplicaSet, set);
-            } else if holds("Stalled") && !is_last {
+            } else if (holds("Stalled") || status["message"].text().contains("let it succeed there")) && !is_last {
                 self.decide("alice", Action::Rollback);
             }
         }

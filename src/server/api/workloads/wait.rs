@@ -47,6 +47,8 @@ pub(in crate::server::api) struct Goal {
     release: Option<String>,
     /// With gate, also answer at a gate that you have not approved yet. Default: end.
     until: Option<Until>,
+    /// With false, the change counts as rolled out once its bake has begun. Default: true.
+    bake: Option<bool>,
     /// Answer 408 after this long, at most 6h. 0 looks once. Default: 1h.
     timeout: Option<Span>,
 }
@@ -110,7 +112,7 @@ impl Goal {
     }
 
     fn is_set(&self) -> bool {
-        self.release.is_some() || self.until.is_some() || self.timeout.is_some()
+        self.release.is_some() || self.until.is_some() || self.timeout.is_some() || self.bake.is_some()
     }
 
     fn is_reached(&self, state: State) -> bool {
@@ -132,7 +134,13 @@ pub(in crate::server::api) async fn show(
     let goal = Goal::checked(query)?;
     api.require_reading(&user, &named.namespace, &named.handle).await?;
     let approver = goal.is_set().then(|| user.username.clone());
-    let wait = Wait { release: goal.release.clone(), looks_back: true, approver, ..Wait::default() };
+    let wait = Wait {
+        release: goal.release.clone(),
+        looks_back: true,
+        approver,
+        skips_bake: goal.bake == Some(false),
+        ..Wait::default()
+    };
     let mut follower = Follower::new(&api.cluster, &named.namespace, &named.handle, wait);
     let mut found = look(&mut follower, &named).await;
     if !goal.is_set() {

@@ -15,6 +15,7 @@ const LATENCY: (&str, &str) = ("99th percentile of latency", "ms");
 fn quantity(check: Option<&Check>) -> (&'static str, &'static str) {
     match (check, check.and_then(|it| it.prometheus.as_ref()?.builtin)) {
         (Some(Check { compare: Some(_), .. }), _) => ("The canary's bad requests", "%"),
+        (Some(Check { logs: Some(_), .. }), _) => ("Lines of errors that stable lacks", ""),
         (Some(Check { probe: Some(_), .. }), _) | (_, Some(Builtin::RequestSuccessRate)) => SUCCESS,
         (_, Some(Builtin::RequestDuration)) => LATENCY,
         _ => ("The query's result", ""),

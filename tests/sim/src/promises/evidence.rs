@@ -54,7 +54,9 @@ impl Promises {
         let promotes = old["phase"] == "Progressing" && new["phase"] == "Promoting";
         let leaves_step =
             has_canary && (promotes || (new["step"].count() > old["step"].count() && old["plan"] == new["plan"]));
-        let ships = new["outcome"]["becomesStable"] == true && old["outcome"].is_null();
+        // A bake begins where it would otherwise ship, and has promises of its own.
+        let ships = old["bake"].is_null()
+            && (!new["bake"].is_null() || (new["outcome"]["becomesStable"] == true && old["outcome"].is_null()));
         for judge in Judge::ALL {
             let mut own = self.measured.iter().filter(|it| it.attempt == attempt.uid && it.judge == judge);
             let failed = own.clone().filter(|it| !it.has_passed).count();
