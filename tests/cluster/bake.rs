@@ -3,12 +3,13 @@
 use rollgate_lab::{api::text, scene::Scene};
 use serde_json::{Value, json};
 
-use crate::ungated;
+use crate::{config::edit_config, ungated};
 
 crate::tests!(Namespace:
     a_version_that_fails_after_20_seconds_is_rolled_back,
     a_person_can_roll_back_until_the_bake_is_over,
     a_newer_template_is_not_delayed,
+    nor_is_newer_configuration_of_a_singleton,
 );
 
 /// Its check runs only in the bake, so it does not matter how long the machine takes to get there.
@@ -67,4 +68,17 @@ fn a_newer_template_is_not_delayed(scene: Scene<'_>) {
     scene.await_phase(2, "Failed");
     scene.await_serving("v2");
     assert_eq!(scene.starts("v1"), 2);
+}
+
+fn nor_is_newer_configuration_of_a_singleton(scene: Scene<'_>) {
+    let mut scene = scene.replicas(1);
+    edit_config(&scene, "v1");
+    scene.container()["envFrom"] = json!([{"configMapRef": {"name": "settings"}}]);
+    scene.workload["spec"]["strategy"] = json!({"type": "Recreate"});
+    let scene = scene.start(&json!({}));
+    scene.set_plan(&json!({"gateConfig": true, "bake": {"duration": "10m"}}));
+    scene.await_message(1, "Baking until");
+    edit_config(&scene, "v1-tuned");
+    assert_eq!(scene.await_phase(1, "Superseded")["outcome"]["becomesStable"], true);
+    scene.await_message(2, "Baking until");
 }

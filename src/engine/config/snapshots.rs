@@ -55,7 +55,7 @@ fn tend(pass: &mut Pass<'_>, workload: &Workload) -> Flow {
         // Admission can hold no change until the controller has recorded the first template.
         return pass.follow(Query::named(workload.handle.kind, &workload.meta.name));
     }
-    propose(workload, &wanted)?;
+    propose(seen, workload, &wanted)?;
     replace_strays(pass, workload, &wanted)?;
     let recorded = seen.some_revisions().flat_map(|it| [&it.spec.template, &it.spec.stable_template]);
     let templates = sets.map(|set| &set.template).chain(recorded).chain([&workload.template]);
@@ -132,11 +132,13 @@ fn snapshot(pass: &mut Pass<'_>, workload: &Workload, source: &Source, original:
     write::create(source.kind, copy)
 }
 
-fn propose(workload: &Workload, wanted: &Snapshots) -> Flow {
+fn propose(seen: &Known<'_>, workload: &Workload, wanted: &Snapshots) -> Flow {
     let (wanted, present) =
         (config::annotation(wanted), workload.template.annotation(marks::CONFIG).unwrap_or_default());
-    // Admission refuses a change during a Recreate roll.
-    let must_wait = workload.recreates && workload.hold.as_ref().is_some_and(|hold| hold.is_handed_over());
+    // Admission refuses a change during a Recreate roll, which is over once the bake has all its pods.
+    let is_baking = seen.active_revision().is_some_and(|it| it.status.is_baking())
+        && seen.owned_with(&workload.hash).is_some_and(|set| set.available >= workload.replicas);
+    let must_wait = workload.recreates && seen.is_handed_over() && !is_baking;
     if workload.undone_config.as_ref().map_or(wanted == present, |undone| *undone == wanted) || must_wait {
         return Ok(());
     }

@@ -48,11 +48,11 @@ fn new_errors_fail_a_canary_and_a_bake(scene: Scene<'_>) {
     scene.edit("v1", &[("LOG", USUAL)]);
     scene.apply();
     scene.rollgate("dev", "wait deploy/web --timeout 90s").ok();
+    scene.rollgate("admin", "doctor deploy/web").refused("check new-errors: Rollgate may not judge logs");
 
     scene.edit("v2", &[("LOG", &format!("{USUAL}\nWARN a new feature\nERROR the flaky thing"))]);
     scene.apply();
     scene.await_message(1, "add it to the chart's logs.namespaces");
-    scene.rollgate("admin", "doctor deploy/web").refused("check new-errors: Rollgate may not judge logs");
     install_with(scene.lab, "restricted", &format!("image.tag=lab,logs.namespaces={{{}}}", scene.namespace));
     let status = scene.await_phase(1, "Succeeded");
     assert!(text(&status["checks"][0]["message"]).contains("no error that stable lacks"), "{status:#}");

@@ -86,7 +86,13 @@ impl Promises {
             || attempt.is_some_and(|it| it.plans.iter().any(|plan| !plan["spec"]["capacity"].is_null()));
         excuses.grant_if(has_two_shapes && attempt.is_some() && has_no_room, Cause::ServiceMoved);
         let serves = |pod: &Object| is_ready(pod) && version(pod) == ledger.stable();
-        excuses.grant_if(!store.all(Kind::Pod).any(serves), Cause::CanaryAlone);
+        // One on a canary's node is about to be replaced, so the Service cannot be kept on it.
+        let is_chosen = |pod: &Object| {
+            let mut running = store.all(Kind::Revision).filter(|it| it["status"]["phase"] == "Progressing");
+            running.any(|it| it["status"]["nodes"]["names"].items().contains(&pod["spec"]["nodeName"]))
+        };
+        let stays = |pod: &Object| serves(pod) && !(has_lost_pods && is_chosen(pod));
+        excuses.grant_if(!store.all(Kind::Pod).any(stays), Cause::CanaryAlone);
         let is_overtaken = |it: &Object| {
             let is_promoting = it["status"]["phase"] == "Promoting" || it["status"]["outcome"]["becomesStable"] == true;
             is_promoting
