@@ -40,6 +40,8 @@ pub struct Finding {
 
 /// The index of its sample, and its time.
 type Line = (usize, Timestamp);
+/// An error that stable has too, with stable's peak.
+type Familiar = (Group<Line>, u32);
 
 fn groups(samples: &[Sample]) -> impl Iterator<Item = Group<Line>> {
     samples.iter().enumerate().flat_map(|(index, sample)| {
@@ -85,7 +87,7 @@ pub fn learn(stable: &[Sample], canary: &[Sample], interval: Span) -> KnownError
 pub fn judge(rule: &Logs, canary: &[Sample], known: &KnownErrors, (interval, now): (Span, Timestamp)) -> Finding {
     let case = Case { canary, known, span: canary.iter().map(|it| it.span).max().unwrap_or_default() };
     let (familiar, mut new) = case.sort_out();
-    new.sort_by_key(|group| std::cmp::Reverse(group.lines.len()));
+    new.sort_by_key(|group| std::cmp::Reverse((group.lines.len(), group.pattern.len())));
     let new_lines = number(new.iter().map(|group| group.lines.len()).sum());
     let finding = |result, message| Finding { result, message, new_lines };
     let quote = |group: &Group<Line>| {
@@ -114,6 +116,10 @@ pub fn judge(rule: &Logs, canary: &[Sample], known: &KnownErrors, (interval, now
             finding(Verdict::Inconclusive, format!("watching whether a new error goes on, {}", quote(group)))
         }
         (_, Some(group)) => finding(Verdict::Passed, format!("a new error is too rare to count, {}", quote(group))),
+        _ if !canary.iter().any(|it| it.has_levels) => {
+            let limit = "none has a level, so only a stack trace could fail this check";
+            finding(Verdict::Passed, format!("{lines} lines have no error that stable lacks, but {limit}"))
+        }
         _ => finding(Verdict::Passed, format!("{lines} lines have no error that stable lacks")),
     }
 }
@@ -125,10 +131,10 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    /// The canary's errors that stable has too, each with stable's peak, and the others.
+    /// The canary's errors that stable has too, and the others.
     ///
     /// Lines are looked up before they are grouped, so that a new error cannot hide behind a known one that resembles it.
-    fn sort_out(&self) -> (Vec<(Group<Line>, u32)>, Vec<Group<Line>>) {
+    fn sort_out(&self) -> (Vec<Familiar>, Vec<Group<Line>>) {
         let known: Vec<_> = self.known.patterns.iter().map(|it| (Print::parse(&it.words), it.peak)).collect();
         let (mut by_known, mut rest): (Vec<Vec<Group<Line>>>, _) =
             (known.iter().map(|_| Vec::new()).collect(), Vec::new());

@@ -8,28 +8,32 @@ use serde_json::Value;
 
 use crate::model::{json::Json, span::Span};
 
-const LEVEL_KEYS: [&str; 9] =
-    ["level", "lvl", "severity", "levelname", "log.level", "@level", "@l", "LogLevel", "level_name"];
-const MESSAGE_KEYS: [&str; 8] = ["msg", "message", "Message", "@message", "@mt", "@m", "event", "text"];
+const LEVEL_KEYS: [&str; 10] =
+    ["level_name", "level", "Level", "lvl", "severity", "levelname", "log.level", "@level", "@l", "LogLevel"];
+const MESSAGE_KEYS: [&str; 10] =
+    ["msg", "message", "Message", "MessageTemplate", "RenderedMessage", "@message", "@mt", "@m", "event", "text"];
 const ERROR_KEYS: [&str; 4] = ["err", "error", "error.message", "exception"];
 /// A level stands near the start of its line.
 const HEAD: usize = 160;
 /// A stack trace that follows a warning this closely is part of it.
 const SAME_ENTRY: Span = Span::millis(50);
 
-pub(super) fn expression(text: &'static str) -> Regex {
+pub(super) fn expression(text: &str) -> Regex {
     Regex::new(text).expect("a constant, which the tests compile")
 }
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| expression(r"\x1b\[[0-9;]*m"));
 static KLOG: LazyLock<Regex> =
     LazyLock::new(|| expression(r#"^([IWEF])[0-9]{4} [0-9:.]+ +[0-9]+ [^ \]]+\] (?:"((?:[^"\\]|\\.)*)"( |$))?"#));
-static PAIR: LazyLock<Regex> = LazyLock::new(|| expression(r#"([A-Za-z0-9_.@-]+)=(?:"((?:[^"\\]|\\.)*)"?|([^ ]*))"#));
+static PAIR: LazyLock<Regex> =
+    LazyLock::new(|| expression(r#"([A-Za-z0-9_.@-]+)=(?:"((?:[^"\\]|\\.)*)"?|('[^']*'|\([^)]*\)|\{[^}]*\}|[^ }]*))"#));
 static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
-    expression(
-        r"^(Exception in thread |Unhandled [Ee]xception|Uncaught |thread '.*panicked at |[A-Za-z0-9_.$]+(Exception|Error)(:|$))",
-    )
+    let named = r"(\[[^\]]*\] +)*([A-Za-z0-9_.$:]+(Exception|Error)(:|$| \(| \[)|(\w+::\w+)+ \()";
+    expression(&format!(r"^(Exception in thread |Unhandled [Ee]xception|Uncaught |thread '.*panicked at |{named})"))
 });
+/// Rust's panics and .NET's console put the message on the next line.
+static HEADER: LazyLock<Regex> =
+    LazyLock::new(|| expression(r"^(thread '.*panicked at .*:|(fail|crit): [A-Za-z0-9_.]+\[[0-9]+\])$"));
 
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
@@ -42,9 +46,11 @@ impl Level {
     fn named(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "error" | "err" | "eror" | "fail" | "fatal" | "ftl" | "panic" | "dpanic" | "pnc" | "crit" | "critical"
-            | "severe" | "emerg" | "emergency" => Self::Error,
+            | "severe" | "alert" | "emerg" | "emergency" | "erro" | "fata" | "pani" => Self::Error,
             "warn" | "warning" | "wrn" => Self::Warning,
-            "info" | "inf" | "information" | "notice" | "debug" | "dbg" | "dbug" | "trace" | "trc" => Self::Other,
+            "info" | "inf" | "information" | "notice" | "debug" | "dbg" | "dbug" | "trace" | "trc" | "log" => {
+                Self::Other
+            }
             _ => return None,
         })
     }
@@ -56,11 +62,19 @@ pub(super) struct Reader {
     warned_at: Option<Timestamp>,
     /// Within Python's traceback, which names its exception last: whether that counts as an error.
     traceback: Option<bool>,
+    header: Option<String>,
+    pub knows_format: bool,
 }
 
 impl Reader {
     pub fn error_in(&mut self, at: Timestamp, line: &str) -> Option<String> {
-        let line = COLOUR.replace_all(line, "");
+        let mut line = COLOUR.replace_all(line, "");
+        if let Some(header) = self.header.take() {
+            line = format!("{header} {line}").into();
+        } else if HEADER.is_match(&line) {
+            self.header = Some(line.into_owned());
+            return None;
+        }
         let is_frame =
             line.starts_with([' ', '\t']) && (self.traceback.is_some() || line.trim_start().starts_with("at "));
         if is_frame || line.starts_with("Caused by: ") {
@@ -74,8 +88,8 @@ impl Reader {
         if let Some(counts) = self.traceback.take().or_else(|| EXCEPTION.is_match(&line).then_some(!is_of_warning)) {
             return counts.then(|| without_fields(&line));
         }
-        let (level, message) =
-            of_json(&line).or_else(|| of_klog(&line)).or_else(|| of_plain(&line)).or_else(|| of_logfmt(&line))?;
+        let (level, message) = of_json(&line).or_else(|| of_klog(&line)).or_else(|| of_text(&line))?;
+        self.knows_format = true;
         self.warned_at = (level == Level::Warning).then_some(at);
         (level == Level::Error).then_some(message)
     }
@@ -88,16 +102,23 @@ fn entry(level: Level, message: impl FnOnce() -> String) -> Option<(Level, Strin
 
 fn of_json(line: &str) -> Option<(Level, String)> {
     let object: Value = line.starts_with('{').then(|| serde_json::from_str(line).ok())??;
-    let field = |keys: &[&str]| keys.iter().map(|key| &object[*key]).find(|it| !it.is_null() && **it != "");
-    let error = field(&ERROR_KEYS).map(|it| it.as_str().unwrap_or(it["message"].text())).filter(|it| !it.is_empty());
-    let level = match field(&LEVEL_KEYS).or(object["log"].get("level")) {
-        Some(Value::String(name)) => Level::named(name),
-        // Those of pino and bunyan.
-        Some(number) => (number.count() >= 50).then_some(Level::Error),
-        // Kubernetes' own JSON has a verbosity on all lines but errors.
-        None => (error.is_some() && object["v"].is_null()).then_some(Level::Error),
+    let field = |keys: &[&str]| {
+        let values = keys.iter().flat_map(|key| [&object[*key], &object["fields"][*key]]);
+        values.into_iter().find(|it| !it.is_null() && **it != "")
     };
-    entry(level.unwrap_or(Level::Other), || {
+    let error = field(&ERROR_KEYS).map(|it| it.as_str().unwrap_or(it["message"].text())).filter(|it| !it.is_empty());
+    let mut names = LEVEL_KEYS.iter().map(|key| &object[*key]).chain([&object["log"]["level"]]);
+    let is_error = || match (object["level"].as_u64(), object["s"].text()) {
+        // The levels of pino and bunyan end at 60, and those of Monolog begin at 100.
+        (Some(number), _) => (50..100).contains(&number) || number >= 400,
+        // Those of MongoDB.
+        (_, "E" | "F") => true,
+        _ if object["status"] == "error" => true,
+        // Kubernetes' own JSON has a verbosity on all lines but errors.
+        _ => error.is_some() && object["caller"].is_string() && object["v"].is_null(),
+    };
+    let level = names.find_map(|name| Level::named(name.text()));
+    entry(level.unwrap_or_else(|| if is_error() { Level::Error } else { Level::Other }), || {
         let parts = field(&MESSAGE_KEYS).map(Json::text).into_iter().chain(error);
         parts.map(|text| without_fields(text.lines().next().unwrap_or_default())).collect::<Vec<_>>().join(" ")
     })
@@ -114,21 +135,31 @@ fn of_klog(line: &str) -> Option<(Level, String)> {
     entry(level, || without_fields(&format!("{} {rest}", unescaped(quoted))))
 }
 
-/// The first level that stands out from the text: in capitals, in brackets, before a colon, or before any other word.
-fn of_plain(line: &str) -> Option<(Level, String)> {
-    let head = line[..line.floor_char_boundary(HEAD)].split(['=', '"']).next()?;
+/// A field that names the level wins over a word that only looks like one, unless that word comes before all fields.
+fn of_text(line: &str) -> Option<(Level, String)> {
+    let fields = line.find('=').unwrap_or(line.len());
+    of_plain(line, fields).or_else(|| of_logfmt(line)).or_else(|| of_plain(line, line.len()))
+}
+
+/// The first level that stands out from the text: in capitals, in brackets, as a label, or before any other word.
+fn of_plain(line: &str, within: usize) -> Option<(Level, String)> {
+    let head = line[..line.floor_char_boundary(HEAD.min(within))].split('"').next()?;
     let (mut start, mut is_first) = (0, true);
     for word in head.split(|c: char| !c.is_ascii_alphabetic()) {
         let found = start + head[start..].find(word)?;
         let (before, after) = (&line[..found], &line[found + word.len()..]);
         start = found + word.len();
-        let is_own_word = !before.ends_with(['/', '_']) && !after.starts_with(['/', '_', '=', '.']);
-        let stands_out = is_first
-            || word.bytes().all(|it| it.is_ascii_uppercase())
-            || before.ends_with(['[', '<'])
-            || after.starts_with(':');
+        let is_capitals = word.bytes().all(|it| it.is_ascii_uppercase());
+        let is_own_word = !before.ends_with(['/', '_', '=', '\''])
+            && !after.starts_with(['_', '=', '.'])
+            && (is_capitals || !after.starts_with('/'));
+        let is_label = after.starts_with(':') && before.trim_end().ends_with([':', ']']);
+        let is_bracketed = before.ends_with(['[', '<']) || (before.ends_with(':') && after.starts_with(']'));
+        let stands_out = is_first || is_capitals || is_label || is_bracketed || before.ends_with("PHP ");
         if let Some(level) = Level::named(word).filter(|_| is_own_word && stands_out) {
-            return entry(level, || without_fields(after));
+            // Python's default is LEVEL:logger:message.
+            let logged = after.strip_prefix(':').and_then(|it| it.split_once(':')).filter(|it| !it.0.contains(' '));
+            return entry(level, || without_fields(logged.map_or(after, |(_, message)| message)));
         }
         // The T and the Z of a time are no words.
         is_first &= word.len() < 2;
@@ -137,8 +168,8 @@ fn of_plain(line: &str) -> Option<(Level, String)> {
 }
 
 fn of_logfmt(line: &str) -> Option<(Level, String)> {
-    let pair = PAIR.captures_iter(line).find(|pair| LEVEL_KEYS.contains(&&pair[1]))?;
-    entry(Level::named(value(&pair))?, || without_fields(line))
+    let mut levels = PAIR.captures_iter(line).filter(|pair| LEVEL_KEYS.contains(&&pair[1]));
+    entry(levels.find_map(|pair| Level::named(value(&pair)))?, || without_fields(line))
 }
 
 fn value<'a>(pair: &Captures<'a>) -> &'a str {

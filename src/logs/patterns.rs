@@ -12,33 +12,60 @@ const MOST_WORDS: usize = 20;
 const LONGEST_WORD: usize = 24;
 const LONGEST_NAME: usize = 80;
 const DATES: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM";
+const SHORTEST_TOKEN: usize = 16;
 /// What follows a word that ends in one of these may be a credential.
-const SECRETS: [&str; 11] =
-    ["password", "passwd", "pwd", "passphrase", "secret", "token", "key", "bearer", "basic", "credentials", "cookie"];
+const SECRETS: &str = "password passwd pwd passphrase secret token key bearer basic credentials cookie authorization \
+                       passwort kennwort passe contraseña senha пароль 密码 密碼 パスワード 비밀번호";
 
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| expression(r#""[^"]*("|$)|`[^`]*`|(^|[ (\[:=])'[^']*'|\{.*\}|\{.*"#));
+/// Whatever is quoted or in braces, and an option with its value joined to it.
+static ENCLOSED: LazyLock<Regex> = LazyLock::new(|| {
+    let quoted = r#""([^"\\]|\\.)*("|$)|`[^`]*`|(^|[^A-Za-z])[burf]?'[^']*'|“[^”]*”|‘[^’]*’|«[^»]*»|「[^」]*」"#;
+    expression(&format!(r#"{quoted}|\{{[^{{}}"]*\}}|\{{.*\}}|\{{.*| -[a-z][^ ]+"#))
+});
+/// Chinese and Japanese have no spaces, so an id would take the whole sentence with it.
+static UNSPACED: LazyLock<Regex> = LazyLock::new(|| expression("[\u{3040}-\u{30ff}\u{4e00}-\u{9fff}]+[:：]?"));
 
 /// The words of an error, with one mask for each run of values.
 pub(super) fn masked(message: &str) -> String {
-    let (message, mut words, mut is_secret) = (QUOTED.replace_all(message, " 0 "), Vec::new(), false);
-    for word in message.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())) {
+    let message = ENCLOSED.replace_all(message, " 0 ");
+    let (message, mut words) = (UNSPACED.replace_all(&message, " $0 "), Vec::new());
+    // Once a secret was named, all that follows a colon may be it, as in "wrong password for ann: open sesame".
+    let (mut is_secret, mut has_named_secret, mut is_rest_secret) = (false, false, false);
+    for written in message.split_whitespace() {
+        let word = written.trim_matches(|c: char| !c.is_alphanumeric());
         let is_link = ["is", "was"].contains(&word);
-        let shown = if (is_secret && !is_link) || is_value(word) { MASK } else { word };
+        let shown = if is_rest_secret || (is_secret && !is_link) || is_value(word) { MASK } else { word };
         if !word.is_empty() && (shown != MASK || words.last() != Some(&MASK)) && words.len() < MOST_WORDS {
             words.push(shown);
         }
         if !word.is_empty() && !is_link {
-            is_secret = SECRETS.iter().any(|it| word.to_ascii_lowercase().ends_with(it));
+            let lower = word.to_lowercase();
+            is_secret = SECRETS.split(' ').any(|it| lower.ends_with(it));
+            has_named_secret |= is_secret && !["key", "token", "secret", "cookie", "basic"].contains(&lower.as_str());
         }
+        is_rest_secret |= has_named_secret && written.ends_with([':', '：']);
     }
     words.join(" ")
 }
 
 fn is_value(word: &str) -> bool {
-    let is_name = !word.is_ascii() || word.ends_with("Exception") || word.ends_with("Error");
-    word.chars().count() > if is_name { LONGEST_NAME } else { LONGEST_WORD }
-        || word.contains(|c: char| c.is_numeric() || c.is_control() || "/\\@=:".contains(c))
+    if ["Exception", "Error"].iter().any(|it| word.ends_with(it)) && word.len() <= LONGEST_NAME {
+        return word.replace("::", "").contains(is_of_value);
+    }
+    word.chars().count() > if word.is_ascii() { LONGEST_WORD } else { LONGEST_NAME }
+        || word.contains(is_of_value)
+        || is_random(word)
         || DATES.split(' ').any(|it| it == word)
+}
+
+fn is_of_value(letter: char) -> bool {
+    letter.is_numeric() || letter.is_control() || "/\\@=:".contains(letter)
+}
+
+/// A key may happen to have no digit. Its letters are then all capitals, or change their case more often than a name's do.
+fn is_random(word: &str) -> bool {
+    let changes = word.as_bytes().windows(2).filter(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase());
+    word.len() >= SHORTEST_TOKEN && (word.bytes().all(|it| it.is_ascii_uppercase()) || 5 * changes.count() > word.len())
 }
 
 /// A hash of each word, which is all that is kept of stable's errors. A mask is 0.

@@ -30,6 +30,8 @@ pub struct Sample {
     /// The time that it covers.
     pub(super) span: Span,
     pub(super) lines: usize,
+    /// Whether any line is in a format that has levels.
+    pub(super) has_levels: bool,
     /// When each pattern was logged.
     pub(super) errors: BTreeMap<String, Vec<Timestamp>>,
 }
@@ -50,6 +52,14 @@ impl Sample {
         }
         let has_start = excerpt != Excerpt::End && first.is_none_or(|at| at <= FIRST_WORDS.after(started));
         let since = first.filter(|_| !has_start).unwrap_or(started);
-        Self { excerpt, started, has_start, span: Span::between(since, now), lines, errors }
+        Self {
+            excerpt,
+            started,
+            has_start,
+            span: Span::between(since, now),
+            lines,
+            has_levels: reader.knows_format,
+            errors,
+        }
     }
 }

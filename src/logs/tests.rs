@@ -49,7 +49,7 @@ fn errors_are_found_in_each_format() {
             "2026-01-01 10:00:00.123 ERROR 1 --- [exec-1] c.s.Orders : Payment declined",
             "<*> c.s.Orders Payment declined",
         ),
-        ("ERROR:root:queue is full", "<*> is full"),
+        ("ERROR:root:queue is full", "queue is full"),
         ("2026/01/01 10:00:00 [error] 7#7: *1 open() \"/srv/a\" failed", "<*> open <*> failed"),
         ("2026-01-01T10:00:00.000Z\terror\tapp/main.go:3\tdisk is full", "<*> disk is full"),
         (
@@ -65,6 +65,28 @@ fn errors_are_found_in_each_format() {
             "java.lang.NullPointerException cart",
         ),
         ("TypeError: x is not a function\n    at f (/a.js:1:1)", "TypeError x is not a function"),
+        ("TypeError [ERR_INVALID_ARG_TYPE]: no path", "TypeError ERR_INVALID_ARG_TYPE no path"),
+        ("[abc-123] NoMethodError (undefined method for nil):", "<*> NoMethodError undefined method for nil"),
+        ("ActionView::MissingError (no template)", "ActionView::MissingError no template"),
+        (
+            "thread 'main' panicked at src/a.rs:1:5:\nindex out of bounds",
+            "thread <*> panicked at <*> index out of bounds",
+        ),
+        ("fail: Shop.Orders[0]\n      Could not charge", "<*> Could not charge"),
+        ("[2026-01-01 10:00:00,123: ERROR/MainProcess] Task is unknown", "MainProcess Task is unknown"),
+        ("2026/01/01 10:00:00 [alert] 1#1: worker exited", "<*> worker exited"),
+        ("[Thu Jan 01 10:00:00.1 2026] [proxy:error] cannot connect", "cannot connect"),
+        ("[01-Jan-2026 10:00:00 UTC] PHP Fatal error:  no function", "error no function"),
+        ("2026/01/01 10:00:00 http: panic: no cart", "no cart"),
+        ("2026-01-01 10:00:00 UTC [77]: user=app,db=shop ERROR:  deadlock detected", "deadlock detected"),
+        ("ERRO[0012] charge failed   error=\"no card\"", "<*> charge failed no card"),
+        ("2026-01-01T10:00:00Z ERROR request{uri=/a}: no cart {id} was found", "request <*> no cart <*> was found"),
+        (r#"{"level":"ERROR","fields":{"message":"charge failed"},"target":"shop"}"#, "charge failed"),
+        (r#"{"Level":"Error","MessageTemplate":"Cannot charge {OrderId}"}"#, "Cannot charge <*>"),
+        (r#"{"message":"charge failed","level":400}"#, "charge failed"),
+        (r#"{"status":"error","message":"charge failed"}"#, "charge failed"),
+        (r#"{"s":"E","msg":"disk is full"}"#, "disk is full"),
+        ("ERROR 订单12345处理失败：数据库连接超时", "订单 <*> 处理失败 数据库连接超时"),
     ] {
         assert_eq!(patterns(text), [pattern], "{text}");
     }
@@ -75,6 +97,12 @@ fn what_only_mentions_an_error_is_none() {
     for text in [
         r#"{"level":"info","msg":"ERROR: none","error":"retrying"}"#,
         r#"{"level":30,"msg":"error"}"#,
+        r#"{"message":"a new feature","level":200,"level_name":"INFO"}"#,
+        r#"{"method":"GET","status":200,"error":"-"}"#,
+        "batch done, ok: 50, error: 0",
+        "job=7 state=ERROR",
+        "[2026-01-01 10:00:00,123: WARNING/Worker-1] retrying: error: timeout",
+        "2026-01-01 10:00:00 UTC [77] LOG:  statement: UPDATE jobs SET state TO ERROR",
         r#"{"ts":1,"v":2,"msg":"retrying","err":"gone"}"#,
         r#"time="2026-01-01 10:00" level=info msg="ERROR count is 0""#,
         "I0102 15:04:05.123456 1 a.go:1] error: none",
@@ -91,12 +119,23 @@ fn what_only_mentions_an_error_is_none() {
 
 #[test]
 fn values_and_credentials_are_masked() {
-    let line = "ERROR login of ann@example.com failed on Mon Jan 5 with password: swordfish, Bearer abcdef for 'mallory' \
-                at postgres://u:pw@db/x key=sesame and {\"pin\": \"open\"} then AbCdEfGhIjKlMnOpQrStUvWxYzAbCd can't go";
-    assert_eq!(
-        patterns(line),
-        ["login of <*> failed on <*> with password <*> Bearer <*> for <*> at <*> and <*> then <*>"]
-    );
+    for (message, pattern) in [
+        ("login of ann@example.com failed on Mon Jan 5", "login of <*> failed on <*>"),
+        ("Bearer abcdef for 'mallory' at postgres://u:pw@db/x can't go", "Bearer <*> for <*> at <*> can't go"),
+        (r#"key=sesame and {"pin": {"is": "open"}} then AbCdEfGhIjKlMnOpQrStUvWxYzAbCd"#, "and <*> then <*>"),
+        ("wrong password for ann: correct horse", "wrong password <*> ann <*>"),
+        ("cannot read the key of a cart: no such table", "cannot read the key <*> a cart no such table"),
+        ("no access for AKIAXQZWPLMNBVCRTYUE or sk_live_aBcDeFgHiJkLmNoP", "no access for <*> or <*>"),
+        ("cannot connect password='open sesame now' host=db", "cannot connect"),
+        ("bad signature b'sesame' in ['ann','sesame']", "bad signature <*> in <*>"),
+        (r#"body was "a \"sesame\" b" today"#, "body was <*> today"),
+        ("“sesame” is refused, as is «sesame»", "<*> is refused as is <*>"),
+        ("cannot run mysql -uroot -pSesame! shop", "cannot run mysql <*> shop"),
+        ("Passwort sesam ist falsch", "Passwort <*> ist falsch"),
+        ("登录失败，密码：sesame", "登录失败 密码 <*>"),
+    ] {
+        assert_eq!(patterns(&format!("ERROR {message}")), [pattern]);
+    }
 }
 
 /// Has run for `age` seconds. Each entry is a line, and the seconds before now at which it came. `#` is a number that varies.
@@ -188,6 +227,15 @@ fn silence_is_no_evidence() {
     let silent = [Sample::read("", Excerpt::Whole, (at(0), at(NOW)), &RegexSet::empty())];
     let known = learn(&silent, &silent, INTERVAL);
     assert_eq!(judge(&Logs::default(), &silent, &known, (INTERVAL, at(NOW))).result, NoData);
+}
+
+#[test]
+fn a_pass_says_if_no_line_has_a_level() {
+    for (line, is_said) in [("served a page", true), ("INFO served a page", false)] {
+        let own = [Sample::read(&format!("{} {line}", at(NOW)), Excerpt::Whole, (at(0), at(NOW)), &RegexSet::empty())];
+        let found = judge(&Logs::default(), &own, &learn(&own, &own, INTERVAL), (INTERVAL, at(NOW)));
+        assert_eq!(found.message.contains("none has a level"), is_said, "{}", found.message);
+    }
 }
 
 #[test]
