@@ -81,6 +81,8 @@ fn with_remedies(cause: String) -> String {
         ("expected u32", "write a whole number, 0 or more"),
         ("expected struct Gates", "write a map, such as {confirmRollout: {}}"),
         ("expected struct Gate", "write {} for one approval"),
+        ("expected struct Bake", "write a map, such as {duration: 30m}"),
+        ("expected struct After", "write a map, such as {namespace: staging}"),
         ("missing field `kind`", &add_kind),
     ];
     remedies.iter().fold(cause, |cause, (jargon, remedy)| cause.replace(jargon, remedy))

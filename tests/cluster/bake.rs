@@ -10,6 +10,7 @@ crate::tests!(Namespace:
     a_person_can_roll_back_until_the_bake_is_over,
     a_newer_template_is_not_delayed,
     nor_is_newer_configuration_of_a_singleton,
+    a_restart_does_not_get_a_version_past_its_bake,
 );
 
 /// Its check runs only in the bake, so it does not matter how long the machine takes to get there.
@@ -81,4 +82,18 @@ fn nor_is_newer_configuration_of_a_singleton(scene: Scene<'_>) {
     edit_config(&scene, "v1-tuned");
     assert_eq!(scene.await_phase(1, "Superseded")["outcome"]["becomesStable"], true);
     scene.await_message(2, "Baking until");
+}
+
+fn a_restart_does_not_get_a_version_past_its_bake(scene: Scene<'_>) {
+    let mut scene = scene.replicas(2).start(&baked("10m"));
+    let load = scene.load();
+    scene.release("v2");
+    scene.await_message(1, "Baking until");
+    scene.kubectl("dev", "rollout restart deploy/web").ok();
+    assert_ne!(scene.await_phase(1, "Superseded")["outcome"]["becomesStable"], true);
+    scene.await_message(2, "Baking until");
+    scene.rollgate("alice", "rollback deploy/web").ok();
+    scene.await_phase(2, "Failed");
+    scene.await_serving("v1");
+    load.assert_flawless();
 }

@@ -54,12 +54,15 @@ fn wait_for(
     let same = all.iter().filter(|it| if after.is_by_release() { it.release == release } else { it.images == images });
     let Some(found) = same.max_by_key(|it| (it.fate != Fate::Abandoned, it.revision)) else {
         let has_new_images = after.is_by_release() || images != images_hash(&spec.stable_template);
-        return has_new_images.then(|| (None, format!("which has no revision with {change} yet")));
+        let remedy = "apply the change there, or restart it there if it runs that already";
+        return has_new_images.then(|| (None, format!("which has no revision with {change} yet; {remedy}")));
     };
     let (revision, cause) = (format!("revision {} with {change}", found.revision), one_line(&found.cause, 200));
     let ending = match found.fate {
         Fate::Running => return Some((None, format!("where {revision} is still running"))),
-        Fate::Abandoned => return Some((None, format!("where {revision} ended unfinished: {cause}"))),
+        Fate::Abandoned => {
+            return Some((None, format!("where {revision} ended unfinished: {cause}; apply it there again")));
+        }
         Fate::Succeeded => {
             let until = after.soak.map(|soak| soak.after(found.since.unwrap_or(Timestamp::MAX)))?;
             let message = format!("where {revision} soaks until {}", until.strftime("%a %F %T UTC"));

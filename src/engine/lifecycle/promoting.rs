@@ -8,7 +8,7 @@ use crate::engine::record::Run;
 use crate::engine::steering::{splits, weights};
 use crate::engine::{pods, pods::labels};
 use crate::model::{Hold, Split};
-use crate::workloads::Workload;
+use crate::workloads::{Workload, workload::is_restart};
 
 /// Returns what came of it, in a sentence.
 pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, proof: Clearance) -> Flow<String> {
@@ -36,7 +36,9 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, p
 
 /// A healthy promotion has passed every gate, so its template is the one that the next revision starts from.
 pub(super) fn proof_if_healthy(run: &mut Run<'_, '_>) -> Flow<Option<Clearance>> {
-    let proof = Clearance::recall(run).filter(|_| !late_checks::are_wanted(run));
+    // A restart of the stable template is a shortcut, so it would ship this version with no bake.
+    let is_restarted = run.seen.held().is_some_and(|(it, _)| is_restart(&run.revision.spec.template, &it.template));
+    let proof = Clearance::recall(run).filter(|_| !(late_checks::are_wanted(run) || (run.bakes() && is_restarted)));
     let Some(set) = run.candidate().filter(|set| proof.is_some() && run.seen.is_owned(set)) else { return Ok(None) };
     let has_served = set.available > 0 || (run.status.is_baking() && set.size == 0);
     let is_healthy = has_served && run.pass.trouble(set)?.is_none() && !run.revision.status.holds("Stalled");

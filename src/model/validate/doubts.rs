@@ -53,6 +53,25 @@ pub(crate) fn with_overrides(plan: &Plan, overrides: &Values) -> Vec<String> {
             format!("spec.hooks[{index}].{it}, so hook {} is not called; correct the workload's annotation", hook.name)
         }));
     }
+    found.extend(of_guards(&plan));
+    found
+}
+
+fn of_guards(plan: &Plan) -> Vec<String> {
+    let mut found = Vec::new();
+    for (index, blocker) in plan.blockers.iter().enumerate() {
+        let query = blocker.prometheus.as_ref().map_or("", |it| it.query.trim());
+        // Within brackets it may be summed up, and compared again.
+        let last = query.rsplit(['<', '>', '=']).next().unwrap_or_default();
+        if last.trim_start().starts_with("bool ") && !last.contains(')') {
+            let cause = "a comparison with bool always has a result, so it always blocks; remove bool";
+            found.push(format!("spec.blockers[{index}].prometheus.query: {cause}"));
+        }
+    }
+    if let Some(check) = plan.baked_checks().find(|it| it.compare.is_some() && plan.steps.is_empty()) {
+        let cause = "only compare.negligible limits it, because stable is measured during steps; add a step";
+        found.push(format!("spec.bake: check {} has nothing to compare with, and {cause}", check.name));
+    }
     found
 }
 
@@ -135,6 +154,22 @@ mod tests {
         {
             let found = with_overrides(&read_plan(&spec).unwrap(), &[(name.into(), value.into())].into()).concat();
             assert!(found.contains(phrase) && found.contains(&format!("{VAR}{name} ")), "{found}");
+        }
+    }
+
+    #[test]
+    fn a_guard_that_cannot_work_as_meant_is_named() {
+        let blocker =
+            |query| json!({"blockers": [{"name": "a", "prometheus": {"address": "http://a", "query": query}}]});
+        let checks = json!({"checks": [{"name": "a", "probe": {}, "compare": {}}]});
+        for (spec, phrase) in [
+            (blocker("rate >= bool 2"), "always blocks"),
+            (blocker("sum(rate > bool 2) > 3"), ""),
+            (json!({"analysis": checks, "bake": {"duration": "1m"}}), "nothing to compare with"),
+            (json!({"analysis": checks, "bake": {"duration": "1m"}, "steps": [{"weight": 5}]}), ""),
+        ] {
+            let found = of_plan(&read_plan(&spec).unwrap()).concat();
+            assert!(found.contains(phrase) && found.is_empty() == phrase.is_empty(), "{spec}: {found}");
         }
     }
 

@@ -10,7 +10,11 @@ use super::{
 };
 use crate::model::{
     plan::{after::After, blocker::Blocker, secret_ref::SecretRef, spec::Plan},
-    values::{json::to_text, span::Span, syntax},
+    values::{
+        json::{one_line, to_text},
+        span::Span,
+        syntax,
+    },
 };
 
 const MOST_ENTRIES: usize = 10;
@@ -19,6 +23,18 @@ const LONGEST_TEXT: usize = 4096;
 static MATCHER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"^ *[a-zA-Z_:][a-zA-Z0-9_:]* *(=~|!~|!=|=) *("([^"\\]|\\.)*"|[^"'=, ][^", ]*) *$"#).ok()
 });
+
+fn expression_of(matcher: &str) -> Option<&str> {
+    let parts = MATCHER.as_ref()?.captures(matcher).filter(|parts| parts[1].ends_with('~'))?;
+    Some(parts.get(2)?.as_str().trim_matches('"'))
+}
+
+/// Alertmanager's dialect differs from ours in its escapes, so only what both refuse is a fault.
+fn is_closed(expression: &str) -> bool {
+    use regex_syntax::ast::{ErrorKind::*, parse::Parser};
+    let fault = Parser::new().parse(&expression.replace(r"\\", r"\")).err();
+    !fault.is_some_and(|it| matches!(it.kind(), GroupUnclosed | GroupUnopened | ClassUnclosed))
+}
 
 impl Faults {
     pub(super) fn blockers(&mut self, plan: &Plan) {
@@ -55,6 +71,10 @@ impl Faults {
             let is_matcher = |text: &String| MATCHER.as_ref().is_some_and(|it| it.is_match(text));
             let remedy = r#"write one in each entry: a label, then =, !=, =~ or !~, and a value in double quotes, as in severity="page""#;
             self.require(alerts.matchers.iter().all(is_matcher), &field, remedy);
+            for expression in alerts.matchers.iter().filter_map(|text| expression_of(text)) {
+                let remedy = format!("{} is no regular expression; close its brackets", one_line(expression, 60));
+                self.require(is_closed(expression), &field, &remedy);
+            }
         }
         self.require(
             blocker.prometheus.as_ref().is_none_or(|it| !it.query.trim().is_empty()),
@@ -86,6 +106,11 @@ impl Faults {
                 after.namespace_for("x").is_some_and(|name| syntax::is_service_name(&name)),
                 &format!("{field}.namespace"),
                 "give the name of one namespace, in which {{ namespace }} can stand for the workload's own",
+            );
+            self.require(
+                after.url.is_some() || ["x", "y"].iter().any(|own| after.namespace_for(own).as_deref() != Some(own)),
+                &format!("{field}.namespace"),
+                "no workload can wait for itself; name another namespace, such as {{ namespace }}-staging",
             );
             let remedy = "another cluster needs both url and secretRef, and a namespace of this one neither";
             self.require(after.url.is_some() == after.secret_ref.is_some(), &field, remedy);
@@ -133,6 +158,11 @@ mod tests {
             (after(json!({})), "say where the change goes first"),
             (after(json!({"namespace": "{{ vars.first }}"})), "the name of one namespace"),
             (after(json!({"url": "https://a"})), "needs both url and secretRef"),
+            (after(json!("staging")), "such as {namespace: staging}"),
+            (after(json!({"namespace": "{{ namespace }}"})), "wait for itself"),
+            (alerts(json!([r#"team=~"(a""#])), "regular expression"),
+            (alerts(json!([r#"team=~"a\\.b|{{ namespace }}""#])), ""),
+            (json!({"bake": "30m"}), "such as {duration: 30m}"),
             (json!({"bake": {"duration": "0s"}}), "use 1s or more"),
             (json!({"bake": {"duration": "1m", "checks": ["a"]}}), "name only checks"),
             (logs(json!({"ignore": ["reset by peer$"]})), ""),

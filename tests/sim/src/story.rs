@@ -275,7 +275,7 @@ impl Story {
             if bakes {
                 plan["bake"] = json!({"duration": format!("{BAKE}s")});
             }
-            if bakes && plan["steps"] == json!([]) && seed % 3 > 0 {
+            if bakes && plan["steps"] == json!([]) && !seed.is_multiple_of(3) {
                 plan["analysis"]["checks"] = json!([{"name": "smoke", "probe": {}}]);
             }
             if blocks {

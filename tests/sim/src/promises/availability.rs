@@ -127,7 +127,7 @@ impl Promises {
     pub(super) fn route_written(&mut self, store: &Store, before: &Value, after: &Value) -> Verdict {
         let [old, new] = [before, after].map(|route| marks::splits(route).first().map_or(0, |split| split.weight));
         // Taking every request for a stable with no pod, and giving them back, is not a new weight of the step.
-        let is_rescue = old > 0 && [old, new].contains(&100) && self.excuses.has(Cause::CanaryAlone);
+        let is_rescue = [old, new].contains(&100) && self.excuses.has(Cause::CanaryAlone);
         for attempt in self.ledger.running().filter(|attempt| new > attempt.top_weight && !is_rescue) {
             (attempt.top_weight, attempt.exposed_since) = (new, store.tick);
         }
