@@ -1,6 +1,7 @@
 //! How often the check of logs fails one half of a real program's log against the other.
 
 use std::{
+    collections::BTreeSet,
     fs,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
@@ -46,7 +47,7 @@ pub fn run(bench: &Bench) {
         let judge = |canary: &[Sample], stable: &[Sample], end| {
             logs::judge(&Logs::default(), canary, &logs::learn(stable, canary, INTERVAL), (INTERVAL, at(end)))
         };
-        let mut alarms = [0, 0];
+        let (mut alarms, mut patterns) = ([0, 0], BTreeSet::new());
         for _ in 0..trials {
             let coins: Vec<bool> = (0..seconds).map(|_| rng.bool()).collect();
             let [one, other] = [true, false].map(|side| sample((0, seconds), &|second| coins[second as usize] == side));
@@ -56,7 +57,10 @@ pub fn run(bench: &Bench) {
             for (count, found) in
                 alarms.iter_mut().zip([judge(&one, &other, seconds), judge(&later, &earlier, cut + half)])
             {
-                *count += usize::from(found.result == Verdict::Failed);
+                if found.result == Verdict::Failed {
+                    *count += 1;
+                    patterns.extend(found.message.split_once(": ").map(|(_, pattern)| pattern.to_owned()));
+                }
             }
         }
         let errors = judge(&sample((0, seconds), &|_| true), &[], seconds).new_lines;
@@ -65,6 +69,7 @@ pub fn run(bench: &Bench) {
             lines.len()
         );
         table::plain(&what, &format!("{} and {} of {trials}", alarms[0], alarms[1]));
+        patterns.iter().for_each(|pattern| table::plain("An error that raised them", pattern));
     }
 }
 

@@ -4,7 +4,7 @@
 //! each occasion of an error falls to the canary with its share of the time that was read. A new error fails once it is
 //! too unlikely that all of its occasions did.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -58,12 +58,12 @@ fn number(count: usize) -> u32 {
 }
 
 /// The most lines of one sample within any `window`.
-fn peak(mut lines: Vec<Line>, window: Span) -> u32 {
+fn peak(mut lines: Vec<Line>, window: Span) -> Vec<Line> {
     lines.sort();
     let within = |(index, (sample, at)): (usize, &Line)| {
-        lines.partition_point(|line| *line <= (*sample, window.after(*at))) - index
+        index..lines.partition_point(|line| *line <= (*sample, window.after(*at)))
     };
-    number(lines.iter().enumerate().map(within).max().unwrap_or(0))
+    lines[lines.iter().enumerate().map(within).max_by_key(|range| range.len()).unwrap_or(0..0)].to_vec()
 }
 
 /// Sums up stable's samples. Peaks are counted over as long as the canary has run, and at least over `interval`.
@@ -75,7 +75,8 @@ pub fn learn(stable: &[Sample], canary: &[Sample], interval: Span) -> KnownError
     let mut all = Vec::new();
     groups(stable).for_each(|group| group.join(&mut all));
     all.sort_by_key(|group| std::cmp::Reverse(group.lines.len()));
-    let known = |group: Group<Line>| KnownError { words: group.print.text(), peak: peak(group.lines, window) };
+    let known =
+        |group: Group<Line>| KnownError { words: group.print.text(), peak: number(peak(group.lines, window).len()) };
     KnownErrors {
         seconds: number(recent().count()).saturating_mul(shortest.duration().as_secs().try_into().unwrap_or(u32::MAX)),
         window,
@@ -96,14 +97,16 @@ pub fn judge(rule: &Logs, canary: &[Sample], known: &KnownErrors, (interval, now
     };
     let is_certain = |group: &&Group<Line>| match rule.min_lines {
         Some(least) => number(case.counted(group).count()) >= least,
-        None => case.chance_of(group) < RISK,
+        None => case.chance_of(case.occasions(case.counted(group)).len()) < RISK,
     };
     if let Some(group) = new.iter().find(is_certain) {
         return finding(Verdict::Failed, format!("the new pods log an error that stable does not, {}", quote(group)));
     }
     for (group, usual) in &familiar {
-        let own = peak(case.counted(group).collect(), known.window);
-        if own >= usual.saturating_add(1).saturating_mul(FAR_MORE) {
+        let lines = peak(case.counted(group).collect(), known.window);
+        let own = number(lines.len());
+        if own >= usual.saturating_add(1).saturating_mul(FAR_MORE) && case.chance_of(case.excess(lines, *usual)) < RISK
+        {
             let (window, pattern) = (Span::seconds(known.window.duration().as_secs()), one_line(&group.pattern, 200));
             let rates = format!("{own} times in {window}, and a stable one at most {usual}");
             return finding(Verdict::Failed, format!("a new pod logs a known error {rates}: {pattern}"));
@@ -163,20 +166,34 @@ impl Case<'_> {
         group.lines.iter().copied().filter(move |line| self.known.has_start || !is_starting(line))
     }
 
-    fn occasions(&self, lines: impl Iterator<Item = Line>) -> usize {
+    /// The number of lines in each.
+    fn occasions(&self, lines: impl Iterator<Item = Line>) -> Vec<u32> {
         // A flood fills its sample within seconds.
         let is_flood = self.canary.iter().any(|it| it.excerpt == Excerpt::End);
         let length = if is_flood { OCCASION.min(self.span.divided_by(100)) } else { OCCASION };
         let millis = i64::try_from(length.duration().as_millis()).unwrap_or(1).max(1);
-        lines.map(|(_, at)| at.as_millisecond() / millis).collect::<BTreeSet<_>>().len()
+        let mut sizes = BTreeMap::<i64, u32>::new();
+        lines.for_each(|(_, at)| *sizes.entry(at.as_millisecond() / millis).or_default() += 1);
+        sizes.into_values().collect()
     }
 
-    /// That a canary which behaves like stable has all occasions of some error. Each rare one of stable hints at more.
-    fn chance_of(&self, group: &Group<Line>) -> f64 {
+    /// The fewest occasions that account for all lines beyond `usual`. One large burst can fall to either side.
+    fn excess(&self, lines: Vec<Line>, usual: u32) -> usize {
+        let (mut sizes, mut sum) = (self.occasions(lines.into_iter()), 0);
+        sizes.sort();
+        let is_beyond = |size: &u32| {
+            sum += size;
+            sum > usual
+        };
+        sizes.into_iter().filter(is_beyond).count()
+    }
+
+    /// That a canary which behaves like stable has these many occasions of some error to itself. Each rare one of stable hints at more.
+    fn chance_of(&self, occasions: usize) -> f64 {
         let own = self.span.max(OCCASION).duration().as_secs_f64() * self.canary.len() as f64;
         let share = (own / (own + f64::from(self.known.seconds))).min(LARGEST_SHARE);
         let rare = self.known.patterns.iter().filter(|it| it.peak == 1).count();
-        (1 + rare) as f64 * share.powf(self.occasions(self.counted(group)) as f64)
+        (1 + rare) as f64 * share.powf(occasions as f64)
     }
 
     /// Whether it is too early to say that a new error has stopped.
@@ -184,7 +201,7 @@ impl Case<'_> {
         let times = || group.lines.iter().map(|(_, at)| *at);
         let (Some(first), Some(last)) = (times().min(), times().max()) else { return false };
         let silence = Span::between(last, now);
-        match self.occasions(group.lines.iter().copied()) as u64 {
+        match self.occasions(group.lines.iter().copied()).len() as u64 {
             // Single lines must not hold up for ever a program that always has some.
             1 => silence < interval && self.span.divided_by(3) < interval.max(STARTUP.divided_by(3)),
             count => silence < interval || silence.divided_by(3) < Span::between(first, last).divided_by(count - 1),

@@ -166,12 +166,14 @@ fn only_an_error_that_is_new_or_far_more_frequent_fails() {
     let users = ["ann", "bob", "eve", "joe"].map(|name| format!("ERROR no cart was found for {name}"));
     let of_users = |range: std::ops::Range<usize>| range.map(|it| (users[it].as_str(), vec![10 * it as u64])).collect();
     type Entries<'a> = Vec<(&'a str, Vec<u64>)>;
-    let cases: [(&str, Entries<'_>, Entries<'_>, Verdict); 10] = [
+    let cases: [(&str, Entries<'_>, Entries<'_>, Verdict); 12] = [
         ("known", vec![(KNOWN, vec![5, 50])], usual(), Passed),
         ("harmless", vec![("INFO a new feature", every(1, 60)), ("WARN it is new", every(1, 60))], usual(), Passed),
         ("new", vec![("ERROR column # is missing", vec![5, 20])], usual(), Failed),
         ("like a known one", vec![("ERROR connection # to the database was refused", every(9, 60))], usual(), Failed),
         ("far more often", vec![(KNOWN, every(2, 60))], usual(), Failed),
+        ("in one large burst", vec![(KNOWN, vec![20; 100])], usual(), Passed),
+        ("always, and far more", vec![(KNOWN, every(1, 60).repeat(9))], vec![(KNOWN, every(1, 3600))], Failed),
         ("in an outage of both", vec![(KNOWN, every(1, 60))], vec![(KNOWN, every(1, 60))], Passed),
         ("once, just now", vec![("ERROR hiccup", vec![3])], usual(), Inconclusive),
         ("in one burst, a while ago", vec![("ERROR hiccup #", vec![45; 50])], usual(), Passed),

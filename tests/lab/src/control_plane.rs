@@ -71,7 +71,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     pub fn start(sandbox: &Sandbox) -> Result<(Self, Api)> {
         write_credentials(sandbox)?;
-        let etcd = Process::daemon(sandbox, "etcd", "--data-dir=scratch/etcd --logger=zap --log-level=error")?;
+        let etcd = Process::daemon(sandbox, "etcd", "--data-dir=scratch/etcd --logger=zap")?;
         let api = Api::connect(&sandbox.kubeconfig("admin"))?;
         let api_server = Some(start_api_server(sandbox, &api)?);
         let common = "--leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000";
