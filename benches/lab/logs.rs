@@ -99,7 +99,7 @@ fn churn(bench: &Bench, length: Duration) {
     let mut scenes: Vec<Scene<'_>> = Vec::new();
     for number in (0..).take_while(|_| began.elapsed() < length) {
         if scenes.len() < 6 {
-            let scene = Scene::new(&bench.lab, &format!("busy-{number}")).replicas(2);
+            let scene = Scene::new(&bench.lab, &format!("churn-{number}")).replicas(2);
             scene.set_plan(
                 &json!({"traffic": {"routes": [{"kind": "HTTPRoute"}], "drain": "1s"}, "steps": [{"weight": 50}]}),
             );
