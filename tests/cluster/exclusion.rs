@@ -37,7 +37,8 @@ fn an_excluded_namespace_is_neither_gated_nor_read(mut scene: Scene<'_>) {
     let calls: Vec<Value> = audit().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let is_new =
         |call: &&Value| text(&call["requestReceivedTimestamp"]).parse().is_ok_and(|at: jiff::Timestamp| at > began);
-    let clusterwide = ["clusterrolloutplans", "mutatingwebhookconfigurations", "nodes", "ingressclasses"];
+    let clusterwide =
+        ["clusterrolloutplans", "clusterrolloutfreezes", "mutatingwebhookconfigurations", "nodes", "ingressclasses"];
     let mut watches = 0;
     for call in calls.iter().filter(is_new).filter(|call| text(&call["user"]["username"]).ends_with(":rollgate")) {
         let (object, uri) = (&call["objectRef"], text(&call["requestURI"]));
