@@ -22,7 +22,12 @@ pub(super) fn find(run: &mut Run<'_, '_>, action: Action, is_approved: bool) -> 
         (found, _) => found,
     };
     Ok(found.and_then(|shut| match shut {
-        Shut::Asking(message) => is_approved.then_some(message),
+        Shut::Asking(message) => {
+            // A new leader has no answers yet, and that must not cost a rollout its place in the queue.
+            let queued = run.revision.status.delay.filter(|it| is_approved && it.reason == DelayReason::Queue);
+            queued.into_iter().for_each(|delay| *run.status.edit().delay = Some(delay));
+            is_approved.then_some(message)
+        }
         Shut::Delay(reason, until, message) => {
             *run.status.edit().delay = Some(Delay { reason, until });
             let is_told =
