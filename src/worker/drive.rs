@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{copies::Copies, recollection::Recollection, records, send::Sender};
+use super::{recollection::Recollection, records, send::Sender};
 pub use super::{halt::Halt, send::Writer};
 pub use crate::cluster::identity;
 use crate::{
@@ -55,7 +55,8 @@ pub struct Driver<'a> {
     pub(super) pace: Pace,
     /// With none, every read is live.
     pub(super) recollection: Option<&'a Recollection<'a>>,
-    pub(super) copies: Option<&'a Copies>,
+    /// Whether what is read live is kept for later passes.
+    pub(super) remembers: bool,
     /// It changes when requests may have to leave the canary at once.
     pub(super) alarms: Option<watch::Receiver<()>>,
     /// Whether the pass was cut short after as many writes as one may make, and not by a conflict.
@@ -73,7 +74,7 @@ struct Live<'a> {
     ask_turn: Option<&'a (dyn Fn() -> Turn + Sync)>,
     alarms: Option<watch::Receiver<()>>,
     recollection: Option<&'a Recollection<'a>>,
-    copies: Option<&'a Copies>,
+    remembers: bool,
     versions: &'a mut BTreeSet<String>,
     list_versions: BTreeMap<Query, String>,
 }
@@ -92,7 +93,7 @@ impl<'a> Driver<'a> {
             versions: BTreeSet::new(),
             pace: Pace::default(),
             recollection: None,
-            copies: None,
+            remembers: false,
             alarms: None,
             has_more_to_do: false,
             follows_any: false,
@@ -109,7 +110,7 @@ impl<'a> Driver<'a> {
             ask_turn: self.ask_turn,
             alarms: self.alarms.clone(),
             recollection: self.recollection,
-            copies: self.copies,
+            remembers: self.remembers,
             versions: &mut self.versions,
             list_versions: BTreeMap::new(),
         };
@@ -148,7 +149,7 @@ impl<'a> Driver<'a> {
 impl Live<'_> {
     async fn list(&self, seen: &Observed, query: &Query) -> cluster::Result<Value> {
         let list = async {
-            match self.recollection {
+            match self.recollection.filter(|_| self.remembers) {
                 Some(recollection) => recollection.read(query).await,
                 None => self.cluster.query(&self.namespace, query).await,
             }
@@ -225,8 +226,7 @@ impl Api for Live<'_> {
         let sending = Sender::new(self.cluster, self.writer, &self.namespace).send(write.clone());
         // The Events of a status would be lost with it.
         let alarms = self.alarms.clone().filter(|_| !is_status);
-        self.recollection.into_iter().for_each(|it| it.memory().note_write(write.kind));
-        self.copies.into_iter().for_each(|copies| copies.note_write(write.kind, &self.namespace));
+        self.recollection.into_iter().for_each(|it| it.note_write(write.kind));
         let sent = unless_alarmed(alarms, sending).await.unwrap_or(Err(Halt::Stale));
         match (&sent, self.recollection) {
             (Ok(Some(stored)), Some(recollection)) => {

@@ -38,7 +38,7 @@ impl<'a> Recollection<'a> {
         lock(&self.inbox.memory)
     }
 
-    /// Returns whether this pass may use it. An idle workload remembers nothing.
+    /// Returns whether this pass may add to it. An idle workload remembers only which kinds may carry its marks.
     pub fn begin_pass(&self) -> bool {
         let is_held = self.memory().may_have_marks(self.key.kind);
         if is_held {
@@ -54,6 +54,12 @@ impl<'a> Recollection<'a> {
     /// The standing watch reports the next hold.
     pub fn note_idle(&self) {
         self.memory().note_no_marks(self.key.kind);
+    }
+
+    /// Comes before each write.
+    pub fn note_write(&self, kind: Kind) {
+        self.memory().note_write(kind);
+        self.shared.copies.note_write(kind, &self.key.namespace);
     }
 
     /// The reply does not say whether the object lingers. Another pass reads the kind again, and so follows it again.

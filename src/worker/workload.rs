@@ -127,8 +127,7 @@ impl<'a> Attendant<'a> {
         driver.seen.catch_up_until = shared.cluster.outages.catch_up_until();
         (driver.seen.freezes, driver.seen.unread_freezes) = shared.freezes.of(namespace);
         driver.seen.route_namespaces.clone_from(&lock(&self.inbox.route_namespaces));
-        driver.recollection = self.recollection.begin_pass().then_some(self.recollection);
-        driver.copies = Some(&shared.copies);
+        (driver.recollection, driver.remembers) = (Some(self.recollection), self.recollection.begin_pass());
         driver.seen.is_crowded = lock(&shared.crowd).is_there(Timestamp::now());
         driver.is_retry = self.was_refused;
         driver.ask_turn = ask_turn;
@@ -195,7 +194,7 @@ impl<'a> Attendant<'a> {
             return (!shared.queue.retire(key, &versions)).then_some(Duration::ZERO);
         }
         // A task that stays for the sake of configuration needs one live pass, to watch that by itself.
-        if driver.recollection.is_some() && !driver.seen.is_engaged() && !must_retry {
+        if driver.remembers && !driver.seen.is_engaged() && !must_retry {
             self.recollection.note_idle();
             return Some(Duration::ZERO);
         }

@@ -3,7 +3,10 @@
 use rollgate_lab::{api::text, scene::Scene, until};
 use serde_json::{Value, json};
 
-crate::tests!(Cluster: a_rollout_reads_little_and_does_not_fight_its_controller);
+crate::tests!(
+    Cluster: a_rollout_reads_little_and_does_not_fight_its_controller,
+    a_look_at_an_idle_workload_searches_no_routes,
+);
 
 fn calls_in(scene: &Scene<'_>) -> Vec<Value> {
     let log = std::fs::read_to_string(scene.lab.sandbox.directory.join("scratch/audit.log")).unwrap();
@@ -35,5 +38,23 @@ fn a_rollout_reads_little_and_does_not_fight_its_controller(scene: Scene<'_>) {
     let calls = calls_in(&scene).split_off(earlier);
     let uris: Vec<&str> = calls.iter().map(|call| text(&call["requestURI"])).collect();
     assert!((20..110).contains(&calls.len()), "{uris:#?}");
+    assert_no_unused_routes(&calls);
+}
+
+fn a_look_at_an_idle_workload_searches_no_routes(scene: Scene<'_>) {
+    let mut scene = scene.start(&json!({"gateConfig": true}));
+    scene.release("v2");
+    scene.await_phase(1, "Succeeded");
+    let earlier = calls_in(&scene).len();
+    // A plan that gates configuration has each change of the workload looked at, whether or not that is held.
+    scene.kubectl("dev", "scale deploy/web --replicas 3").ok();
+    until("the look", || calls_in(&scene)[earlier..].iter().any(|call| call["objectRef"]["resource"] == "deployments"));
+    scene.release("v3");
+    scene.await_phase(2, "Succeeded");
+    assert_no_unused_routes(&calls_in(&scene)[earlier..]);
+}
+
+fn assert_no_unused_routes(calls: &[Value]) {
+    let uris: Vec<&str> = calls.iter().map(|call| text(&call["requestURI"])).collect();
     assert!(uris.iter().all(|uri| !uri.contains("ingresses") && !uri.contains("grpcroutes")), "{uris:#?}");
 }
