@@ -89,11 +89,14 @@ impl Query {
                 // Only Rollgate's own copies are watched.
                 Kind::ConfigMap | Kind::Secret => self.labels.match_labels.contains_key(marks::COPY_FOR),
                 Kind::Revision | Kind::Plan | Kind::ClusterPlan | Kind::Namespace | Kind::ReferenceGrant => true,
-                // One look for those is no reason to watch every pod.
-                Kind::Pod => !self.labels.match_labels.contains_key(marks::STAND_IN),
-                Kind::ControllerRevision | Kind::EndpointSlice => true,
+                Kind::ControllerRevision | Kind::Pod | Kind::EndpointSlice => true,
                 kind => kind.is_workload() || kind.takes_intents(),
             }
+    }
+
+    /// The one look for a restart's stand-in is no reason to watch every pod, though a wider answer can serve it.
+    pub(crate) fn is_worth_a_watch(&self) -> bool {
+        self.is_memorable() && !self.labels.match_labels.contains_key(marks::STAND_IN)
     }
 
     /// Whether it finds only objects that Rollgate has marked, so that only Rollgate's own writes add to its answer.

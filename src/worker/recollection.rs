@@ -83,7 +83,7 @@ impl<'a> Recollection<'a> {
     /// The list, live.
     pub async fn read(&self, query: &Query) -> cluster::Result<Value> {
         let (cluster, namespace) = (&self.shared.cluster, &self.key.namespace);
-        if !query.is_memorable() {
+        if !query.is_worth_a_watch() {
             return cluster.query(namespace, query).await;
         }
         self.memory().expect(query);
