@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{recollection::Recollection, records, send::Sender};
 pub use super::{halt::Halt, send::Writer};
+use super::{recollection::Recollection, records, send::Sender};
 pub use crate::cluster::identity;
 use crate::{
     cluster::{self, Cluster, Place, version_of},
@@ -131,9 +131,7 @@ impl<'a> Driver<'a> {
     async fn report(&self, mut events: Vec<Event>) {
         let (namespace, workload) = (&self.seen.namespace, &self.seen.handle.name);
         events.iter().for_each(|event| tracing::info!(namespace, workload, reason = event.reason, "{}", event.message));
-        let is_promoting = events.iter().any(|event| event.reason == Note::Promoting.name());
-        let is_outdated = |event: &Event| is_promoting && event.reason == Note::StepReached.name();
-        events.retain(|event| !Note::is_detail(&event.reason) && !is_outdated(event));
+        thin_out(&mut events, self.seen.is_crowded);
         let Some(meta) = self.seen.workload().filter(|_| !events.is_empty()) else { return };
         let subject = json!({"apiVersion": "apps/v1", "kind": self.seen.handle.kind.name(), "namespace": namespace, "name": workload, "uid": meta.uid});
         let cluster = self.cluster.clone();
@@ -260,6 +258,12 @@ impl Api for Live<'_> {
     }
 }
 
+/// Each Event is a write. A step that is over already is not worth one, nor is any step of a mass release.
+fn thin_out(events: &mut Vec<Event>, is_crowded: bool) {
+    let skips_steps = is_crowded || events.iter().any(|event| event.reason == Note::Promoting.name());
+    events.retain(|event| !(Note::is_detail(&event.reason) || skips_steps && event.reason == Note::StepReached.name()));
+}
+
 pub(crate) fn into_items(mut list: Value) -> Vec<Value> {
     list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
 }
@@ -285,6 +289,25 @@ async fn unless_alarmed<T: Send + 'static>(
         Ok(()) = async { tokio::time::sleep(GRACE).await; alarms.changed().await } => {
             tokio::spawn(work);
             None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Note::*, *};
+
+    #[test]
+    fn only_events_that_a_person_looks_for_are_recorded() {
+        for (notes, is_crowded, expected) in [
+            (&[StepStarted, StepReached][..], false, &[StepReached][..]),
+            (&[StepReached, Promoting], false, &[Promoting]),
+            (&[StepReached, Stalled], true, &[Stalled]),
+        ] {
+            let events = |notes: &[Note]| Vec::from_iter(notes.iter().map(|note| Event::new(*note, String::new())));
+            let mut found = events(notes);
+            thin_out(&mut found, is_crowded);
+            assert_eq!(found, events(expected));
         }
     }
 }

@@ -115,5 +115,5 @@ fn is_worth_writing(run: &mut Run<'_, '_>) -> bool {
 }
 
 fn brief(run: &Run<'_, '_>) -> Span {
-    run.patience.filter(|_| run.seen.is_crowded).map_or(BRIEF, brief_in_a_crowd)
+    run.patience.filter(|_| run.seen.is_crowded).map_or(BRIEF, |limit| brief_in_a_crowd(limit, run.status.phase))
 }

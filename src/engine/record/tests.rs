@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use super::Run;
+use super::{Run, waits::brief_in_a_crowd};
 use crate::{
     effects::{Change, Write},
     engine::{
         fixture::{NOW, Scene, ago, assert_line},
         pass::{Flow, write},
     },
-    model::{Kind, Note, meta::Meta, status::TrafficTargets},
+    model::{Kind, Note, Phase, Span, meta::Meta, status::TrafficTargets},
 };
 
 #[test]
@@ -77,5 +77,17 @@ fn a_mass_release_looks_at_starting_pods_only_once_they_are_late() {
         let mut scene = Scene::new(json!({}), json!({"clock": clock})).with_canary(1, 0);
         (scene.seen.is_crowded, scene.unreadable) = (is_crowded, Some(Kind::Pod));
         assert_line(&scene.run(|run| run.wait_for_pods::<()>(run.canary().unwrap(), 0, "starting")), expected);
+    }
+}
+
+#[test]
+fn a_mass_release_tells_of_a_wait_long_before_its_deadline() {
+    for (limit, phase, expected) in [
+        (600, Phase::Progressing, 30),
+        (600, Phase::Promoting, 60),
+        (60, Phase::Promoting, 6),
+        (5, Phase::Promoting, 2),
+    ] {
+        assert_eq!(brief_in_a_crowd(Span::seconds(limit), phase), Span::seconds(expected));
     }
 }

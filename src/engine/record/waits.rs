@@ -11,8 +11,9 @@ pub(super) const BRIEF: Span = Span::seconds(2);
 
 /// The same in a mass release, where every wait is longer. A wait's time counts from the status that tells of it, so one
 /// with a short `limit` is told soon.
-pub(super) fn brief_in_a_crowd(limit: Span) -> Span {
-    limit.divided_by(10).clamp(BRIEF, Span::seconds(30))
+pub(super) fn brief_in_a_crowd(limit: Span, phase: Phase) -> Span {
+    // Replacing the pods takes the controllers several turns, each behind all other workloads.
+    limit.divided_by(10).clamp(BRIEF, Span::seconds(if phase == Phase::Promoting { 60 } else { 30 }))
 }
 
 impl Run<'_, '_> {
@@ -80,7 +81,8 @@ impl Run<'_, '_> {
         let is_starting = self.status.phase == Phase::Progressing && self.status.clock.step_reached_at.is_none();
         let stored = &self.revision.status.clock;
         let is_untold = is_starting && self.seen.is_crowded && stored.progress.is_none();
-        let told_at = brief_in_a_crowd(self.plan.deadline()).after(stored.updated_at.unwrap_or(self.pass.now));
+        let told_at =
+            brief_in_a_crowd(self.plan.deadline(), self.status.phase).after(stored.updated_at.unwrap_or(self.pass.now));
         let trouble = if is_untold && !self.pass.is_due(told_at) { None } else { self.pass.trouble(set)? };
         match trouble {
             Some(trouble) if trouble.fatal_after(self.plan.startup_grace()).is_some_and(|at| self.pass.is_due(at)) => {
