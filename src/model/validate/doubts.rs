@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::model::{
     marks::keys::VAR,
-    plan::{analysis::Check, source::Builtin, spec::Plan, template::Values},
+    plan::{after::After, analysis::Check, source::Builtin, spec::Plan, template::Values},
     values::{handle::Handle, json::to_text, span::Span},
 };
 
@@ -66,6 +66,16 @@ fn of_guards(plan: &Plan) -> Vec<String> {
         if last.trim_start().starts_with("bool ") && !last.contains(')') {
             let cause = "a comparison with bool always has a result, so it always blocks; remove bool";
             found.push(format!("spec.blockers[{index}].prometheus.query: {cause}"));
+        }
+    }
+    let of_steps =
+        plan.steps.iter().enumerate().map(|(index, step)| (format!("steps[{index}].gate"), step.gate.as_ref()));
+    let ends = [("gates.confirmRollout", plan.rollout_gate()), ("gates.confirmPromotion", plan.promotion_gate())];
+    let is_plain = |after: &After| after.url.as_ref().is_some_and(|url| url.starts_with("http://"));
+    for (field, gate) in ends.map(|(field, gate)| (field.to_owned(), gate)).into_iter().chain(of_steps) {
+        if let Some(index) = gate.and_then(|gate| gate.after.iter().position(is_plain)) {
+            let cause = "the token goes out unencrypted, and anybody on the way could open the gate; use https://";
+            found.push(format!("spec.{field}.after[{index}].url: {cause}"));
         }
     }
     if let Some(check) = plan.baked_checks().find(|it| it.compare.is_some() && plan.steps.is_empty()) {
@@ -162,7 +172,11 @@ mod tests {
         let blocker =
             |query| json!({"blockers": [{"name": "a", "prometheus": {"address": "http://a", "query": query}}]});
         let checks = json!({"checks": [{"name": "a", "probe": {}, "compare": {}}]});
+        let after =
+            |url| json!({"steps": [{"weight": 5, "gate": {"after": [{"url": url, "secretRef": {"name": "a"}}]}}]});
         for (spec, phrase) in [
+            (after("http://staging"), "spec.steps[0].gate.after[0].url: the token goes out unencrypted"),
+            (after("https://staging"), ""),
             (blocker("rate >= bool 2"), "always blocks"),
             (blocker("sum(rate > bool 2) > 3"), ""),
             (json!({"analysis": checks, "bake": {"duration": "1m"}}), "nothing to compare with"),
