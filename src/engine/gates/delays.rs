@@ -24,8 +24,10 @@ pub(super) fn find(run: &mut Run<'_, '_>, action: Action, is_approved: bool) -> 
     Ok(found.and_then(|shut| match shut {
         Shut::Asking(message) => {
             // A new leader has no answers yet, and that must not cost a rollout its place in the queue.
-            let queued = run.revision.status.delay.filter(|it| is_approved && it.reason == DelayReason::Queue);
-            queued.into_iter().for_each(|delay| *run.status.edit().delay = Some(delay));
+            let stored = run.revision.status.delay;
+            if is_approved && stored.is_some_and(|it| it.reason == DelayReason::Queue) {
+                *run.status.edit().delay = stored;
+            }
             is_approved.then_some(message)
         }
         Shut::Delay(reason, until, message) => {
