@@ -8,6 +8,7 @@ use crate::{config::edit_config, ungated};
 crate::tests!(Namespace:
     a_version_that_fails_after_20_seconds_is_rolled_back,
     a_person_can_roll_back_until_the_bake_is_over,
+    a_scale_is_not_called_a_replacement,
     a_newer_template_is_not_delayed,
     nor_is_newer_configuration_of_a_singleton,
     a_restart_does_not_get_a_version_past_its_bake,
@@ -55,6 +56,15 @@ fn a_person_can_roll_back_until_the_bake_is_over(scene: Scene<'_>) {
     assert_eq!((text(&status["checks"][0]["result"]), &status["checks"][0]["step"]), ("Passed", &json!(2)));
     load.assert_flawless();
     scene.assert_no_trace();
+}
+
+fn a_scale_is_not_called_a_replacement(scene: Scene<'_>) {
+    let mut scene = scene.replicas(1).start(&baked("10m"));
+    scene.kubectl("admin", "create quota few --hard pods=3").ok();
+    scene.release("v2");
+    scene.await_message(1, "Baking until");
+    scene.kubectl("dev", "scale deploy/web --replicas 4").ok();
+    scene.await_message(1, "UTC. Waiting for all pods to be ready");
 }
 
 fn a_newer_template_is_not_delayed(scene: Scene<'_>) {

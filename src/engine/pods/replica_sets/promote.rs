@@ -42,7 +42,8 @@ pub(super) fn advance(run: &mut Run<'_, '_>, workload: &Workload, hold: &Hold, p
     }
     lift_sizes(seen, workload, floor(run, workload)?)?;
     if !is_rolled_out(seen, workload) {
-        let message = "Replacing the stable pods";
+        let message =
+            if run.status.is_baking() { "Waiting for all pods to be ready" } else { "Replacing the stable pods" };
         let Some(candidate) = seen.owned_with(&workload.hash) else { return run.wait_for(0, message.into()) };
         let old_pods: u32 = seen.owned().filter(|set| set.hash != workload.hash).map(|set| set.pods).sum();
         return run.wait_for_pods(candidate, candidate.available + workload.replicas.saturating_sub(old_pods), message);
