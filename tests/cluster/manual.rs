@@ -15,6 +15,7 @@ pub const TESTS: &[(&str, fn())] = &[
     ("manual::every_link_resolves", every_link_resolves),
     ("manual::every_plan_passes_lint", every_plan_passes_lint),
     ("manual::lint_counts_a_step_among_its_selected_nodes", lint_counts_a_step_among_its_selected_nodes),
+    ("manual::lint_shows_each_guard_in_its_timeline", lint_shows_each_guard_in_its_timeline),
     ("manual::troubleshooting_quotes_messages_that_exist", troubleshooting_quotes_messages_that_exist),
 ];
 
@@ -149,11 +150,31 @@ fn every_plan_passes_lint() {
     assert_sound(Page::all().iter().flat_map(|page| page.blocks("yaml")).filter_map(lint).collect(), 10);
 }
 
+fn lint(plan: &str) -> String {
+    Run::new(Command::new(env!("CARGO_BIN_EXE_rollgate"))).arg("lint").arg("-").input(&plan).run().text
+}
+
+fn lint_shows_each_guard_in_its_timeline() {
+    let plan = "spec:
+  gates: {confirmRollout: {approvals: 0, after: [{namespace: staging, soak: 1h}]}}
+  blockers: [{name: budget, prometheus: {address: 'http://prometheus:9090', query: burn > 2}}]
+  steps: [{replicas: 1}]
+  analysis: {checks: [{name: new-errors, logs: {}}]}
+  bake: {duration: 30m}
+";
+    let text = lint(&as_plan(plan).unwrap());
+    for detail in [
+        "budget can hold up the start",
+        "once the same images have succeeded in staging and stayed for 1h",
+        "1 of 10 pods, checks new-errors",
+        "for 30m, checks new-errors",
+    ] {
+        assert!(text.contains(detail), "{detail}: {text}");
+    }
+}
+
 fn lint_counts_a_step_among_its_selected_nodes() {
     let (_, plan) = &Page::read("docs/daemonsets.md").blocks("yaml")[0];
-    let lint = |plan: &str| {
-        Run::new(Command::new(env!("CARGO_BIN_EXE_rollgate"))).arg("lint").arg("-").input(&plan).run().text
-    };
     let text = lint(plan);
     assert!(text.contains("100% of the nodes with pool=staging, for 10m"), "{text}");
     assert!(text.contains("10% of the nodes with pool=live, for 30m"), "{text}");
